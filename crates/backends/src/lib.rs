@@ -1,0 +1,1 @@
+//! The ports of the core for real. This crate owns every thread, runtime and retry.

@@ -1,0 +1,116 @@
+//! The catalog properties. Addresses and secrets are accepted only here, never from a table.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::properties::{PREFIX, Properties, bad_value, is_known, unknown_name};
+use crate::{Error, Result, binding};
+
+pub(crate) const NAMES: &[&str] = &[
+    "allowed-topics",
+    "cache-bytes",
+    "delegate-io-impl",
+    "delete-format",
+    "flink.checkpoint-dir",
+    "flink.savepoint-dir",
+    "gateway",
+    "kafka.",
+    "max-resolve-rows",
+    "max-staleness-ms",
+    "max-tail-records",
+    "native-dir",
+    "on-unavailable",
+    "role",
+    "timeout-ms",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Reader,
+    Writer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DeleteFormat {
+    Vector,
+    Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnUnavailable {
+    Fail,
+    Committed,
+}
+
+/// It has no `Debug`, because it holds secrets.
+#[derive(Clone)]
+pub struct Config {
+    /// The Kafka client's settings, by their own names.
+    pub kafka: BTreeMap<String, String>,
+    pub role: Role,
+    pub delete_format: DeleteFormat,
+    pub max_staleness_ms: u64,
+    pub on_unavailable: OnUnavailable,
+    pub timeout: Duration,
+    pub max_tail_records: u64,
+    pub max_resolve_rows: u64,
+    pub cache_bytes: u64,
+    /// The pattern as the user wrote it, and compiled to match whole names.
+    allowed_topics: Option<(String, Regex)>,
+}
+
+impl Config {
+    pub fn parse(properties: &BTreeMap<String, String>) -> Result<Self> {
+        let properties = Properties(properties);
+        if let Some(key) = properties.first_unknown(NAMES) {
+            return Err(if key.strip_prefix(PREFIX).is_some_and(|name| is_known(name, binding::NAMES)) {
+                Error::config(format!(
+                    "{key} is a table property. Set it with ALTER TABLE, not on the catalog"
+                ))
+            } else {
+                unknown_name(key, NAMES)
+            });
+        }
+        properties.flag("gateway")?;
+        let timeout_ms = properties.number("timeout-ms")?.unwrap_or(10_000);
+        if timeout_ms == 0 {
+            return Err(bad_value("timeout-ms", "0", "Use a whole number from 1 up"));
+        }
+        let roles = [("reader", Role::Reader), ("writer", Role::Writer)];
+        let formats = [("vector", DeleteFormat::Vector), ("position", DeleteFormat::Position)];
+        let answers = [("fail", OnUnavailable::Fail), ("committed", OnUnavailable::Committed)];
+        Ok(Self {
+            kafka: properties.group("kafka."),
+            role: properties.choice("role", &roles)?.unwrap_or(Role::Reader),
+            delete_format: properties.choice("delete-format", &formats)?.unwrap_or(DeleteFormat::Vector),
+            max_staleness_ms: properties.number("max-staleness-ms")?.unwrap_or(0),
+            on_unavailable: properties.choice("on-unavailable", &answers)?.unwrap_or(OnUnavailable::Fail),
+            timeout: Duration::from_millis(timeout_ms),
+            max_tail_records: properties.number("max-tail-records")?.unwrap_or(20_000_000),
+            max_resolve_rows: properties.number("max-resolve-rows")?.unwrap_or(200_000_000),
+            cache_bytes: properties.number("cache-bytes")?.unwrap_or(512 << 20),
+            allowed_topics: properties.text("allowed-topics").map(whole_name_pattern).transpose()?,
+        })
+    }
+
+    pub fn check_topic(&self, topic: &str) -> Result<()> {
+        match &self.allowed_topics {
+            Some((pattern, allowed)) if !allowed.is_match(topic) => Err(Error::config(format!(
+                "topic {topic} does not match this catalog's {PREFIX}allowed-topics, '{pattern}'. \
+                 Bind the table to an allowed topic, or widen the pattern"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn whole_name_pattern(pattern: &str) -> Result<(String, Regex)> {
+    // Compiling it alone first keeps an unbalanced pattern from escaping the anchors.
+    let compiled = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+    let wrong =
+        |_| bad_value("allowed-topics", pattern, "Use a regular expression, such as orders|shop\\..*");
+    Ok((pattern.to_owned(), compiled.map_err(wrong)?))
+}

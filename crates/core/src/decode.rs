@@ -1,0 +1,1 @@
+//! Kafka records into Arrow rows, coerced as the sink coerces them.

@@ -1,0 +1,105 @@
+//! What the core needs from the world: real files, Kafka and threads.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+/// One read of a real file.
+#[derive(Clone, Debug)]
+pub struct Read<'a> {
+    pub path: &'a str,
+    /// The file's length where it is known, which saves an object store one request.
+    pub length: Option<u64>,
+    /// `None` is the whole file.
+    pub range: Option<Range<u64>>,
+}
+
+/// The table's files, read with the caller's own credentials.
+///
+/// It is used only on the thread that entered the core, because inside an engine it calls back into Java.
+pub trait Storage {
+    /// Answers in the order of `reads`, and should serve them concurrently.
+    fn read(&self, reads: &[Read<'_>]) -> Result<Vec<Bytes>>;
+
+    /// Whether the caller has given up, so that work can stop early.
+    fn cancelled(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Isolation {
+    ReadCommitted,
+    ReadUncommitted,
+}
+
+/// Which offsets a Kafka partition holds now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionExtent {
+    pub partition: i32,
+    /// The log's start.
+    pub start: i64,
+    /// Where a reader stops: the last stable offset, or the log's end under `read_uncommitted`.
+    pub stable: i64,
+    /// The log's end.
+    pub end: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicExtent {
+    /// Kafka's id of the topic, which tells it from an earlier one of the same name. Old brokers have none.
+    pub id: Option<String>,
+    /// Changes whenever records read earlier may no longer be what Kafka holds: when the topic is recreated,
+    /// and every few minutes on a compacted topic. Cached segments of another epoch are not used.
+    pub epoch: u64,
+    pub partitions: Vec<PartitionExtent>,
+}
+
+/// A run of offsets in one Kafka partition.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub topic: String,
+    pub partition: i32,
+    pub offsets: Range<i64>,
+}
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Range { start, end } = self.offsets;
+        write!(f, "offsets {start} to {} of topic {}, partition {}", end - 1, self.topic, self.partition)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record<'a> {
+    pub offset: i64,
+    pub timestamp_ms: Option<i64>,
+    pub key: Option<&'a [u8]>,
+    /// `None` is a tombstone.
+    pub value: Option<&'a [u8]>,
+}
+
+/// Kafka.
+pub trait Topics: Send + Sync {
+    /// An answer may be up to `max_age_ms` old. With 0 it is asked for after this call began.
+    fn extent(&self, topic: &str, isolation: Isolation, max_age_ms: u64) -> Result<TopicExtent>;
+
+    /// Passes every record of `span` to `each`, in order, or fails. Offsets have gaps, and the last may be one.
+    fn fetch(
+        &self,
+        span: &Span,
+        isolation: Isolation,
+        each: &mut dyn FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// Threads.
+pub trait Workers: Send + Sync {
+    /// Calls `job` once with each number below `jobs`, and returns when all calls have.
+    ///
+    /// `proceed` is asked on the calling thread between jobs. Once it says no, no further job starts.
+    fn run(&self, jobs: usize, job: &(dyn Fn(usize) + Sync), proceed: &dyn Fn() -> bool);
+}

@@ -1,0 +1,3 @@
+//! The `icestream` command.
+
+fn main() {}
