@@ -1,3 +1,216 @@
 //! The table properties that tie a table to a topic and say how its sink treats a record.
 
-pub(crate) const NAMES: &[&str] = &["topic"];
+mod columns;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+
+use iceberg::spec::Schema;
+
+pub use self::columns::{Encoding, KafkaField, OffsetColumns, Source};
+use crate::ports::Isolation;
+use crate::properties::{PREFIX, Properties, bad_value, is_known, unknown_name};
+use crate::{Error, Offsets, Result, config};
+
+pub(crate) const NAMES: &[&str] = &[
+    "column-encoding.",
+    "column.",
+    "format",
+    "index.keys",
+    "isolation-level",
+    "key-columns",
+    "key-format",
+    "offset-column",
+    "on-bad-record",
+    "partition-column",
+    "start-offsets",
+    "start-snapshot-id",
+    "timestamp-format",
+    "topic",
+    "topic-column",
+    "write-mode",
+    "writer",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WriteMode {
+    Append,
+    Upsert,
+    Changelog,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Json,
+    DebeziumJson,
+}
+
+/// Flink's `timestamp-format.standard`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TimestampFormat {
+    Sql,
+    Iso8601,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum OnBadRecord {
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StartOffsets {
+    Earliest,
+    At(Offsets),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Binding {
+    /// Sorted and distinct.
+    pub topics: Vec<String>,
+    pub write_mode: WriteMode,
+    /// The sink's equality fields, sorted. An append table has none.
+    pub key_ids: Vec<i32>,
+    pub isolation: Isolation,
+    pub offset_columns: Option<OffsetColumns>,
+    pub start_offsets: Option<StartOffsets>,
+    pub start_snapshot_id: Option<i64>,
+    pub format: Format,
+    pub key_format: Option<Format>,
+    /// The key columns that a record's Kafka key holds, sorted.
+    pub kafka_key_ids: Vec<i32>,
+    pub timestamp_format: TimestampFormat,
+    pub on_bad_record: OnBadRecord,
+    /// By field id, for the columns that a field of the same name does not fill.
+    pub sources: BTreeMap<i32, Source>,
+    /// By field id.
+    pub encodings: BTreeMap<i32, Encoding>,
+}
+
+impl Binding {
+    /// `None` for a table with no topic.
+    pub fn parse(properties: &BTreeMap<String, String>, schema: &Schema) -> Result<Option<Self>> {
+        check_names(properties)?;
+        indexes_keys(properties)?;
+        let properties = Properties(properties);
+        let Some(topics) = properties.text("topic").map(topics).transpose()? else { return Ok(None) };
+        let write_mode = write_mode(properties)?;
+        properties.choice("writer", &[("flink", ())])?;
+        let formats = [("json", Format::Json), ("debezium-json", Format::DebeziumJson)];
+        let format = properties.choice("format", &formats)?.unwrap_or(Format::Json);
+        let key_formats = [("none", None), ("json", Some(Format::Json))];
+        let key_format = properties.choice("key-format", &key_formats)?.flatten();
+
+        let mut sources = columns::sources(properties, schema, format, key_format)?;
+        let offset_columns = columns::offset_columns(properties, schema, topics.len(), &mut sources)?;
+        let keys = columns::key_ids(properties, schema)?;
+        let kafka_key_ids = if key_format.is_some() { keys.clone() } else { Vec::new() };
+        let reads_key = sources.values().any(|source| matches!(source, Source::Key(_)));
+        if keys.is_empty() && (write_mode != WriteMode::Append || (key_format.is_some() && !reads_key)) {
+            let setting = if write_mode == WriteMode::Append { "key-format" } else { "write-mode" };
+            return Err(Error::config(format!(
+                "this {PREFIX}{setting} needs a key, and the table has no identifier fields. \
+                 Set {PREFIX}key-columns to the sink's key columns"
+            )));
+        }
+
+        let levels =
+            [("read_committed", Isolation::ReadCommitted), ("read_uncommitted", Isolation::ReadUncommitted)];
+        let standards = [("sql", TimestampFormat::Sql), ("iso-8601", TimestampFormat::Iso8601)];
+        let answers = [("fail", OnBadRecord::Fail), ("skip", OnBadRecord::Skip)];
+        Ok(Some(Self {
+            write_mode,
+            key_ids: if write_mode == WriteMode::Append { Vec::new() } else { keys },
+            isolation: properties.choice("isolation-level", &levels)?.unwrap_or(Isolation::ReadCommitted),
+            offset_columns,
+            start_offsets: properties
+                .text("start-offsets")
+                .map(|at| start_offsets(at, &topics))
+                .transpose()?,
+            start_snapshot_id: properties.text("start-snapshot-id").map(snapshot_id).transpose()?,
+            format,
+            key_format,
+            kafka_key_ids,
+            timestamp_format: properties
+                .choice("timestamp-format", &standards)?
+                .unwrap_or(TimestampFormat::Sql),
+            on_bad_record: properties.choice("on-bad-record", &answers)?.unwrap_or(OnBadRecord::Fail),
+            encodings: columns::encodings(properties, schema, &sources)?,
+            sources,
+            topics,
+        }))
+    }
+
+    /// Whether the job reads the topic as Flink's `upsert-kafka` does, where a null value deletes its key.
+    pub fn tombstones_delete(&self) -> bool {
+        self.key_format.is_some() && self.format == Format::Json && self.write_mode != WriteMode::Append
+    }
+
+    /// Whether Flink keeps each key's last row in state and retracts it itself. Each change is then an upsert
+    /// that reaches its key in every table partition.
+    pub fn retracts_from_state(&self) -> bool {
+        self.tombstones_delete() && self.write_mode == WriteMode::Changelog
+    }
+}
+
+/// Refuses an `icestream.*` name that a table cannot have.
+pub fn check_names(properties: &BTreeMap<String, String>) -> Result<()> {
+    match Properties(properties).first_unknown(NAMES) {
+        None => Ok(()),
+        Some(key) if key.strip_prefix(PREFIX).is_some_and(|name| is_known(name, config::NAMES)) => {
+            Err(Error::config(format!(
+                "{key} is a catalog property. Set it on the catalog, and unset it on the table"
+            )))
+        }
+        Some(key) => Err(unknown_name(key, NAMES)),
+    }
+}
+
+/// Whether the table asks the index to keep each key's position.
+pub fn indexes_keys(properties: &BTreeMap<String, String>) -> Result<bool> {
+    Ok(Properties(properties).flag("index.keys")?.unwrap_or(false))
+}
+
+fn topics(list: &str) -> Result<Vec<String>> {
+    let legal = |topic: &String| {
+        (1..=249).contains(&topic.len())
+            && topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    };
+    let mut topics: Vec<String> = list.split(',').map(|topic| topic.trim().to_owned()).collect();
+    if !topics.iter().all(legal) {
+        let way_out = "Give topic names, of letters, digits, '.', '_' and '-', with commas between them";
+        return Err(bad_value("topic", list, way_out));
+    }
+    topics.sort();
+    topics.dedup();
+    Ok(topics)
+}
+
+fn write_mode(properties: Properties<'_>) -> Result<WriteMode> {
+    let modes =
+        [("append", WriteMode::Append), ("upsert", WriteMode::Upsert), ("changelog", WriteMode::Changelog)];
+    properties.choice("write-mode", &modes)?.ok_or_else(|| {
+        Error::config(format!(
+            "{PREFIX}topic needs {PREFIX}write-mode. Use append for a sink with no key, upsert for one with \
+             write.upsert.enabled, or changelog for one with a key and that setting off"
+        ))
+    })
+}
+
+fn start_offsets(text: &str, topics: &[String]) -> Result<StartOffsets> {
+    if text.eq_ignore_ascii_case("earliest") {
+        return Ok(StartOffsets::Earliest);
+    }
+    let wrong = |way_out: String| bad_value("start-offsets", text, &way_out);
+    let offsets: Offsets = text.parse().map_err(|why| wrong(format!("Use earliest, or offsets: {why}")))?;
+    if let Some((stray, ..)) = offsets.iter().find(|(topic, ..)| !topics.iter().any(|bound| bound == topic)) {
+        return Err(wrong(format!("Name only the topics of {PREFIX}topic, which {stray} is not one of")));
+    }
+    Ok(StartOffsets::At(offsets))
+}
+
+fn snapshot_id(text: &str) -> Result<i64> {
+    text.parse()
+        .map_err(|_| bad_value("start-snapshot-id", text, "Use the id of one of the table's snapshots"))
+}

@@ -1,0 +1,132 @@
+use std::sync::Arc;
+
+use iceberg::spec::{ListType, MapType, NestedField, StructType, Type};
+
+use super::*;
+
+/// A schema from text such as `id: long!, tags: list<string>, at: struct<x: int>`, where `!` means required.
+/// Ids count from 1, a parent before its children.
+pub(crate) fn schema(columns: &str) -> Schema {
+    Schema::builder().with_fields(fields(columns, &mut 0)).build().unwrap()
+}
+
+fn split(list: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let separates = |letter| {
+        depth += i32::from("<(".contains(letter)) - i32::from(">)".contains(letter));
+        letter == ',' && depth == 0
+    };
+    list.split(separates).map(str::trim).collect()
+}
+
+fn fields(columns: &str, last_id: &mut i32) -> Vec<Arc<NestedField>> {
+    let named = split(columns).into_iter().map(|column| column.split_once(": ").unwrap());
+    named.map(|(name, kind)| field(name, kind, last_id)).collect()
+}
+
+fn field(name: &str, kind: &str, last_id: &mut i32) -> Arc<NestedField> {
+    *last_id += 1;
+    let (id, bare) = (*last_id, kind.trim_end_matches('!'));
+    let field_type = match bare.strip_suffix('>').and_then(|nested| nested.split_once('<')) {
+        Some(("struct", inner)) => Type::Struct(StructType::new(fields(inner, last_id))),
+        Some(("list", inner)) => Type::List(ListType::new(field("element", inner, last_id))),
+        Some((_, inner)) => {
+            let key = field("key", &format!("{}!", split(inner)[0]), last_id);
+            Type::Map(MapType::new(key, field("value", split(inner)[1], last_id)))
+        }
+        None => serde_json::from_value(bare.into()).unwrap(),
+    };
+    Arc::new(NestedField::new(id, name, field_type, kind.ends_with('!')))
+}
+
+/// Parses `name=value` settings, separated by semicolons, on top of an append binding to topic `orders`.
+pub(crate) fn bind(schema: &Schema, settings: &str) -> Result<Binding> {
+    let settings = format!("topic=orders;write-mode=append;{settings}");
+    let entries = settings.split(';').filter_map(|setting| setting.split_once('='));
+    let properties = entries.map(|(name, value)| (format!("{PREFIX}{}", name.trim()), value.to_owned()));
+    Ok(Binding::parse(&properties.collect(), schema)?.unwrap())
+}
+
+const COLUMNS: &str = "id: long!, name: string, meta: struct<t: string, p: int, o: long>, \
+                       tags: list<struct<x: int>>, at: timestamp, clock: time";
+
+#[test]
+fn a_table_with_no_topic_is_unbound_but_its_names_are_checked() {
+    let one = |name: &str, value: &str| BTreeMap::from([(name.to_owned(), value.to_owned())]);
+    let indexed = one("icestream.index.keys", " TRUE ");
+    assert_eq!(Binding::parse(&indexed, &schema(COLUMNS)).unwrap(), None);
+    assert!(indexes_keys(&indexed).unwrap());
+    assert!(!indexes_keys(&one("write.upsert.enabled", "true")).unwrap());
+    let misspelt = check_names(&one("icestream.topics", "orders")).unwrap_err();
+    assert!(misspelt.to_string().ends_with("nearest known name is icestream.topic"), "{misspelt}");
+}
+
+#[test]
+fn values_ignore_case_and_spaces() {
+    let settings = r#"topic= b , A,b; write-mode= Changelog ; key-columns=meta.t, id; key-format=JSON;
+        isolation-level=READ_UNCOMMITTED; start-offsets={"A":{"0":7}}; start-snapshot-id=-5;
+        topic-column=meta.t; partition-column=meta.p; offset-column=meta.o; column.name=`a.b`.c"#;
+    let binding = bind(&schema(COLUMNS), settings).unwrap();
+    assert_eq!(binding.topics, ["A", "b"]);
+    assert_eq!((binding.write_mode, &binding.key_ids[..]), (WriteMode::Changelog, &[1, 4][..]));
+    assert!(binding.retracts_from_state());
+    assert_eq!(binding.isolation, Isolation::ReadUncommitted);
+    assert_eq!(binding.start_offsets, Some(StartOffsets::At([("A", 0, 7)].into_iter().collect())));
+    assert_eq!(binding.start_snapshot_id, Some(-5));
+    assert_eq!(binding.offset_columns, Some(OffsetColumns { topic: Some(4), partition: 5, offset: 6 }));
+    assert_eq!(binding.sources[&2], Source::Row(vec!["a.b".to_owned(), "c".to_owned()]));
+}
+
+#[test]
+fn the_key_defaults_to_the_identifier_fields() {
+    let keyed = schema(COLUMNS).into_builder().with_identifier_field_ids([1]).build().unwrap();
+    assert_eq!(bind(&keyed, "write-mode=upsert").unwrap().key_ids, [1]);
+    assert!(bind(&keyed, "").unwrap().key_ids.is_empty());
+}
+
+#[test]
+fn several_topics_have_offset_columns_only_with_a_topic_column() {
+    let usual = schema("_kafka_metadata_partition: long, _kafka_metadata_offset: long");
+    let one = bind(&usual, "").unwrap().offset_columns;
+    assert_eq!(one, Some(OffsetColumns { topic: None, partition: 1, offset: 2 }));
+    let two = bind(&usual, "topic=a,b").unwrap();
+    assert_eq!((two.offset_columns, two.sources.len()), (None, 2));
+}
+
+#[test]
+fn a_wrong_binding_says_how_to_mend_it() {
+    for (settings, expected) in [
+        ("write-mode=", "needs icestream.write-mode"),
+        ("write-mode=merge", "Use one of: append, upsert, changelog"),
+        ("write-mode=upsert", "Set icestream.key-columns"),
+        ("key-format=json", "icestream.key-format needs a key"),
+        ("topic=a b", "with commas between them"),
+        ("topic=a,", "with commas between them"),
+        ("kafka.bootstrap.servers=x", "is a catalog property"),
+        ("format=csv", "Use one of: json, debezium-json"),
+        ("writer=spark", "Use one of: flink"),
+        ("key-columns=ID", "no column 'ID'"),
+        ("key-columns=tags.x", "outside lists and maps"),
+        ("key-columns=meta", "plain types"),
+        ("offset-column=name", "must be int or long, not string"),
+        ("offset-column=meta.o", "set icestream.partition-column"),
+        ("topic=a,b;offset-column=meta.o;partition-column=meta.p", "set icestream.topic-column"),
+        ("offset-column=id;partition-column=id", "Another property fills"),
+        ("start-offsets=latest", "Use earliest, or offsets"),
+        (r#"start-offsets={"order":{"0":1}}"#, "which order is not one of"),
+        ("start-snapshot-id=main", "one of the table's snapshots"),
+        ("column.nme=x", "The nearest is 'name'"),
+        ("column.name=a..b", "Write a path"),
+        ("column.name=$kafka.headers", "$kafka.offset or $kafka.timestamp"),
+        ("column.name=$key.name", "Set icestream.key-format"),
+        ("column.name=$envelope.op", "Only Debezium events"),
+        ("format=debezium-json;column.name=$envelope.after.x", "its own path"),
+        ("column-encoding.id=epoch-days", "type long"),
+        ("column-encoding.clock=epoch-days", "type time"),
+        ("column-encoding.at=seconds", "Use one of: epoch-days"),
+        ("column.at=$kafka.timestamp;column-encoding.at=epoch-micros", "needs no encoding"),
+    ] {
+        let error = bind(&schema(COLUMNS), settings).unwrap_err().to_string();
+        assert!(error.contains(expected), "{settings}: {error}");
+    }
+}
