@@ -1,0 +1,130 @@
+package io.icestream;
+
+import java.io.DataInputStream;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * Finds a job's checkpoints and savepoints. It reads through Flink's own file systems, which have
+ * the schemes and credentials that the checkpoints were written with; the table's may differ.
+ */
+final class CheckpointStore {
+  private static final String CHECKPOINT_DIR = "icestream.flink.checkpoint-dir";
+  private static final String SAVEPOINT_DIR = "icestream.flink.savepoint-dir";
+  private static final int SAVEPOINT_JOB_ID_LENGTH = 6;
+
+  private final CommitterTask task;
+  private final String checkpointDir;
+  private final Optional<String> savepointDir;
+  private final boolean folderPerJob;
+
+  CheckpointStore(CommitterTask task, Map<String, String> properties) throws Doubt, IOException {
+    this.task = task;
+    this.checkpointDir =
+        directory(properties.get(CHECKPOINT_DIR), task.option("CHECKPOINTS_DIRECTORY"))
+            .orElseThrow(
+                () ->
+                    new Doubt(
+                        "the job's checkpoint directory is not known. Set "
+                            + "execution.checkpointing.dir on the job and %s on the sink's catalog",
+                        CHECKPOINT_DIR));
+    this.savepointDir =
+        directory(properties.get(SAVEPOINT_DIR), task.option("SAVEPOINT_DIRECTORY"));
+    this.folderPerJob = !task.option("CREATE_CHECKPOINT_SUB_DIR").equals(Optional.of("false"));
+  }
+
+  private static Optional<String> directory(String property, Optional<String> jobsOwn) {
+    return Optional.ofNullable(property)
+        .map(String::strip)
+        .filter(path -> !path.isEmpty())
+        .or(() -> jobsOwn)
+        .map(path -> path.endsWith("/") ? path : path + "/");
+  }
+
+  Checkpoint find(CheckpointId id) throws Doubt, IOException {
+    if (id.number() == CheckpointId.END_OF_INPUT) {
+      throw new Doubt(
+          "the job's input ended, and the sink made its last commit outside any checkpoint. "
+              + "Stop jobs without --drain, and give bounded jobs offset columns");
+    }
+    String folder = checkpointDir + (folderPerJob ? id.jobId() + "/" : "") + "chk-" + id.number();
+    List<Checkpoint> found = load(id, List.of(withoutEntropy(folder)));
+    if (found.isEmpty() && savepointDir.isPresent()) {
+      found = load(id, savepointsOf(id));
+    }
+    if (found.size() > 1) {
+      throw new Doubt(
+          "several savepoints in %s claim to be %s. Remove those of earlier runs",
+          savepointDir.orElse(""), id);
+    }
+    if (found.isEmpty()) {
+      throw new Doubt(
+          "%s is not at %s, nor among the savepoints in %s: it was aborted, is already gone, or is "
+              + "kept elsewhere. Check %s and %s, or raise execution.checkpointing.num-retained",
+          id, folder, savepointDir.orElse("(no directory set)"), CHECKPOINT_DIR, SAVEPOINT_DIR);
+    }
+    return found.get(0);
+  }
+
+  private FlinkObject path(String text) throws Doubt, IOException {
+    return task.flinkClass("core.fs.Path").construct(text);
+  }
+
+  private String withoutEntropy(String folder) throws Doubt, IOException {
+    FlinkObject path = path(folder);
+    return task.flinkClass("core.fs.EntropyInjector")
+        .call("removeEntropyMarkerIfPresent", path.call("getFileSystem"), path)
+        .as(Object.class)
+        .toString();
+  }
+
+  private List<String> savepointsOf(CheckpointId id) throws Doubt, IOException {
+    String prefix = "savepoint-" + id.jobId().substring(0, SAVEPOINT_JOB_ID_LENGTH) + "-";
+    FlinkObject dir = path(withoutEntropy(savepointDir.orElseThrow()));
+    FlinkObject fileSystem = dir.call("getFileSystem");
+    List<String> folders = new ArrayList<>();
+    if (fileSystem.call("exists", dir).isTrue()) {
+      for (FlinkObject entry : fileSystem.call("listStatus", dir).elements()) {
+        FlinkObject folder = entry.call("getPath");
+        if (folder.call("getName").as(String.class).startsWith(prefix)) {
+          folders.add(folder.as(Object.class).toString());
+        }
+      }
+    }
+    return folders;
+  }
+
+  /** A folder's name proves nothing: jobs can share a directory and the first digits of an id. */
+  private List<Checkpoint> load(CheckpointId id, List<String> folders) throws Doubt, IOException {
+    List<Checkpoint> found = new ArrayList<>();
+    for (String folder : folders) {
+      try {
+        FlinkObject file =
+            task.flinkClass("runtime.state.filesystem.AbstractFsCheckpointStorageAccess")
+                .call("resolveCheckpointPointer", folder + "/_metadata")
+                .call("getMetadataHandle");
+        if (numberOf(file) == id.number()) {
+          Checkpoint checkpoint = new Checkpoint(task, file, folder);
+          if (checkpoint.belongsTo(id.jobId())) {
+            found.add(checkpoint);
+          }
+        }
+      } catch (FileNotFoundException absent) {
+        // Never completed, or discarded while it was being read.
+        continue;
+      }
+    }
+    return found;
+  }
+
+  private static long numberOf(FlinkObject metadataFile) throws Doubt, IOException {
+    try (InputStream in = metadataFile.call("openInputStream").as(InputStream.class)) {
+      return Checkpoint.readNumber(new DataInputStream(in));
+    }
+  }
+}

@@ -1,0 +1,64 @@
+package io.icestream;
+
+import java.util.Set;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
+/**
+ * Bounds a commit's wait for the checkpoint store. Each read has a thread of its own, so none is
+ * left to pin a job's class loader. Once a read is overdue, that job's commits neither wait nor
+ * start another until it returns.
+ */
+final class CheckpointWait {
+  // Static, because a REST catalog can make a new FileIO for each commit.
+  private static final Set<Read> OVERDUE = ConcurrentHashMap.newKeySet();
+
+  private CheckpointWait() {}
+
+  static Stamps atMost(long timeoutMs, String jobId, Callable<Stamps> read) throws Doubt {
+    if (OVERDUE.stream().anyMatch(overdue -> overdue.jobId.equals(jobId))) {
+      throw tooSlow(timeoutMs);
+    }
+    Read reading = new Read(jobId, read);
+    Thread thread = new Thread(reading, "icestream-checkpoint-reader");
+    thread.setDaemon(true);
+    thread.start();
+    try {
+      return reading.get(timeoutMs, TimeUnit.MILLISECONDS);
+    } catch (TimeoutException e) {
+      OVERDUE.add(reading);
+      OVERDUE.removeIf(FutureTask::isDone);
+      throw tooSlow(timeoutMs);
+    } catch (InterruptedException e) {
+      reading.cancel(true);
+      Thread.currentThread().interrupt();
+      throw new Doubt("the task was cancelled while it read its checkpoint");
+    } catch (ExecutionException e) {
+      throw new Doubt("the checkpoint cannot be read: %s", e.getCause());
+    }
+  }
+
+  private static Doubt tooSlow(long timeoutMs) {
+    return new Doubt(
+        "the checkpoint store did not answer within %d ms. Check it, or raise icestream.timeout-ms",
+        timeoutMs);
+  }
+
+  private static final class Read extends FutureTask<Stamps> {
+    private final String jobId;
+
+    Read(String jobId, Callable<Stamps> read) {
+      super(read);
+      this.jobId = jobId;
+    }
+
+    @Override
+    protected void done() {
+      OVERDUE.remove(this);
+    }
+  }
+}

@@ -1,0 +1,28 @@
+package io.icestream;
+
+import java.util.Locale;
+import java.util.regex.Pattern;
+
+/** Why a commit gets no stamp. The message is stored in the table, for readers to quote. */
+final class Doubt extends Exception {
+  private static final long serialVersionUID = 1L;
+  private static final Pattern PASSWORD_IN_URL = Pattern.compile("://[^/:@\\s]*:[^@\\s]*@");
+
+  private final String kind;
+
+  Doubt(String format, Object... values) {
+    super(PASSWORD_IN_URL.matcher(String.format(Locale.ROOT, format, values)).replaceAll("://"));
+    this.kind = format;
+  }
+
+  /** The same for every checkpoint that is in doubt for one reason. */
+  String kind() {
+    return kind;
+  }
+
+  static Doubt unknownFlink(Object detail) {
+    return new Doubt(
+        "this version of Flink is unknown to IceStream (%s). Use Flink 2.1, or offset columns",
+        detail);
+  }
+}

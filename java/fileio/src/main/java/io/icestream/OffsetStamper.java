@@ -1,0 +1,161 @@
+package io.icestream;
+
+import java.io.IOException;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.NavigableSet;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
+import org.apache.iceberg.io.InputFile;
+import org.apache.iceberg.io.OutputFile;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * The writer role. It watches the files that a Flink sink opens, and stamps each manifest list with
+ * the Kafka offsets of the checkpoints that are being committed.
+ *
+ * <p>A stamp is a fact about one checkpoint of one job, so a spare one is harmless. Whatever is not
+ * certain becomes a {@link Doubt} in the stamp's place, and never fails the commit.
+ */
+final class OffsetStamper {
+  private static final Logger LOG = LoggerFactory.getLogger(OffsetStamper.class);
+  private static final String TIMEOUT = "icestream.timeout-ms";
+  private static final Pattern MANIFEST_LIST = Pattern.compile("snap--?\\d+-\\d+-.+\\.avro");
+  private static final int MAX_STAMPS = 16;
+  private static final int MAX_LOGGED_DOUBTS = 1024;
+  // Static, because a REST catalog can make a new FileIO for each commit.
+  private static final Set<String> LOGGED_DOUBTS = Collections.synchronizedSet(recentStrings());
+
+  private final Map<String, String> properties;
+  private final long timeoutMs;
+
+  /** The checkpoints whose staged manifests were read since the last manifest list was written. */
+  private final NavigableSet<CheckpointId> staged = new TreeSet<>();
+
+  private CheckpointId lastTrigger;
+  private Stamps lastStamps;
+  private String lastManifestList;
+
+  OffsetStamper(Map<String, String> properties) {
+    this.properties = new HashMap<>(properties);
+    String timeout = properties.getOrDefault(TIMEOUT, "10000").strip();
+    if (!timeout.matches("0*[1-9]\\d{0,17}")) {
+      throw new IllegalArgumentException(
+          "Cannot use " + TIMEOUT + "='" + timeout + "'. Use a whole number from 1 up");
+    }
+    this.timeoutMs = Long.parseLong(timeout);
+  }
+
+  synchronized InputFile newInputFile(String path, InputFile real) {
+    CheckpointId.ofStagedManifest(fileName(path)).ifPresent(staged::add);
+    if (staged.size() > MAX_STAMPS) {
+      staged.pollFirst();
+    }
+    if (path.equals(lastManifestList)) {
+      lastManifestList = null;
+      committed(path, lastStamps);
+    }
+    return real;
+  }
+
+  OutputFile newOutputFile(String path, OutputFile real) {
+    return MANIFEST_LIST.matcher(fileName(path)).matches() && CommitterTask.isCalling()
+        ? new StampedOutputFile(real, stampsFor(path))
+        : real;
+  }
+
+  /** A commit has finished: Iceberg reads a list back only once the table points at it. */
+  private void committed(String manifestList, Stamps stamps) {
+    LOG.debug("Committed {} with {}", manifestList, stamps.toJson());
+  }
+
+  private synchronized Stamps stampsFor(String manifestList) {
+    String jobId = "";
+    try {
+      CommitterTask task = CommitterTask.current();
+      jobId = task.jobId();
+      task.checkAligned();
+      CheckpointId trigger = trigger(task);
+      // A retry, or the next snapshot of a batch, follows with no staged manifest in between.
+      if (!staged.isEmpty() || !trigger.equals(lastTrigger)) {
+        lastTrigger = trigger;
+        lastStamps = readStamps(task, trigger);
+      }
+    } catch (Doubt doubt) {
+      lastStamps = Stamps.none(doubt);
+    } catch (IOException | RuntimeException | LinkageError e) {
+      lastStamps = Stamps.none(new Doubt("the job cannot be inspected: %s", e));
+    }
+    staged.clear();
+    lastManifestList = manifestList;
+    logOnce(manifestList, jobId, lastStamps.doubt());
+    return lastStamps;
+  }
+
+  /**
+   * The checkpoint that set off this commit, which may have staged nothing. A task that restores
+   * commits what the checkpoint left pending, under the id of the job that staged it.
+   */
+  private CheckpointId trigger(CommitterTask task) throws Doubt, IOException {
+    Optional<Long> completed = task.completedCheckpoint();
+    if (completed.isPresent()) {
+      return new CheckpointId(task.jobId(), completed.get());
+    }
+    String jobId = staged.isEmpty() ? task.jobId() : staged.last().jobId();
+    return new CheckpointId(jobId, task.restoredCheckpoint().orElse(CheckpointId.END_OF_INPUT));
+  }
+
+  private Stamps readStamps(CommitterTask task, CheckpointId trigger) throws Doubt, IOException {
+    NavigableSet<CheckpointId> wanted = new TreeSet<>(staged);
+    wanted.add(trigger);
+    CheckpointStore store = new CheckpointStore(task, properties);
+    return CheckpointWait.atMost(timeoutMs, task.jobId(), () -> readStamps(store, wanted));
+  }
+
+  private static Stamps readStamps(CheckpointStore store, NavigableSet<CheckpointId> wanted) {
+    Map<CheckpointId, SourceOffsets> stamps = new HashMap<>();
+    Doubt newestDoubt = null;
+    // Oldest first: it is the next to be discarded.
+    for (CheckpointId id : wanted) {
+      try {
+        stamps.put(id, store.find(id).offsets());
+      } catch (Doubt doubt) {
+        newestDoubt = doubt;
+      } catch (IOException e) {
+        newestDoubt = new Doubt("%s cannot be read: %s", id, e);
+      }
+    }
+    return new Stamps(stamps, newestDoubt);
+  }
+
+  private static void logOnce(String manifestList, String jobId, Optional<Doubt> doubt) {
+    String folder = manifestList.substring(0, manifestList.lastIndexOf('/') + 1);
+    if (doubt.isPresent() && LOGGED_DOUBTS.add(folder + jobId + doubt.get().kind())) {
+      LOG.warn(
+          "A commit to {} may have no Kafka offsets, because {}. This is logged once",
+          folder,
+          doubt.get().getMessage());
+    }
+  }
+
+  private static String fileName(String path) {
+    return path.substring(path.lastIndexOf('/') + 1);
+  }
+
+  private static Set<String> recentStrings() {
+    return Collections.newSetFromMap(
+        new LinkedHashMap<String, Boolean>() {
+          private static final long serialVersionUID = 1L;
+
+          @Override
+          protected boolean removeEldestEntry(Map.Entry<String, Boolean> eldest) {
+            return size() > MAX_LOGGED_DOUBTS;
+          }
+        });
+  }
+}
