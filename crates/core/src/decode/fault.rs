@@ -1,0 +1,44 @@
+//! Why a record cannot become a row.
+
+use std::fmt;
+
+const SHOWN_CHARS: usize = 60;
+
+/// One word wide, so that the results on the hot path stay in registers.
+#[derive(Debug)]
+pub(super) struct Fault(Box<Reason>);
+
+#[derive(Debug)]
+struct Reason(String);
+
+impl Fault {
+    #[cold]
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self(Box::new(Reason(reason.into())))
+    }
+
+    /// Names the part of the record that is at fault.
+    #[cold]
+    pub fn within(self, part: &str) -> Self {
+        Self::new(format!("in {part}, {self}"))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.0)
+    }
+}
+
+/// The start of a user's text, on one line.
+pub(super) fn shorten(text: &str) -> String {
+    let mut letters = text.chars();
+    let mut shown = String::new();
+    for letter in letters.by_ref().take(SHOWN_CHARS) {
+        if letter.is_control() { shown.extend(letter.escape_default()) } else { shown.push(letter) }
+    }
+    if letters.next().is_some() {
+        shown.push_str("...");
+    }
+    shown
+}

@@ -1,0 +1,238 @@
+//! Fills one row of the column builders from the values that a scan found.
+
+use std::mem::take;
+use std::ops::Range;
+
+use super::column::Column;
+use super::fault::Fault;
+use super::flink::{Dialect, Outcome, Rule, Scratch};
+use super::json::{Kind, Scanner, Shape, Token, Value, keep_last, unescape};
+use super::origins::{Found, Origins};
+use crate::binding::KafkaField;
+
+/// Without it a small message, such as an array of empty objects, could fill memory with nulls.
+const MAX_VALUES_IN_RECORD: usize = 20_000_000;
+
+/// Where a column's value lies. Numbers are slots.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Row(usize),
+    /// A key column: in the Kafka key whenever the row has no value for it.
+    RowOrKey(usize, usize),
+    Key(usize),
+    Envelope(usize),
+    Kafka(KafkaField),
+    /// A struct whose fields have origins of their own.
+    Assembled,
+}
+
+pub(super) enum Build {
+    Leaf(Rule),
+    Struct(Vec<Filler>),
+    List(Box<Items>),
+    Map(Box<Items>),
+    /// A type that Flink's JSON format cannot read, so that the job can only leave it null.
+    Unreadable,
+}
+
+pub(super) struct Filler {
+    pub name: String,
+    pub required: bool,
+    /// Whether it is, or holds, a key column that the Kafka key has.
+    pub in_key: bool,
+    pub origin: Origin,
+    pub build: Build,
+}
+
+/// The state that the fillers of one record share.
+#[derive(Default)]
+pub(super) struct Work {
+    scratch: Scratch,
+    /// How many values the record has given so far.
+    pub values: usize,
+    /// Which required columns may be null.
+    pub excused: Excused,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Excused {
+    #[default]
+    None,
+    AllButKey,
+    All,
+}
+
+impl Work {
+    #[inline]
+    pub fn spend(&mut self, values: usize) -> Result<(), Fault> {
+        self.values += values;
+        if self.values > MAX_VALUES_IN_RECORD {
+            return Err(Fault::new(format!("it holds more than the limit of {MAX_VALUES_IN_RECORD} values")));
+        }
+        Ok(())
+    }
+}
+
+impl Filler {
+    #[inline]
+    fn fill(&mut self, column: &mut Column, origins: &Origins<'_>, work: &mut Work) -> Result<(), Fault> {
+        let (found, slot) = match self.origin {
+            Origin::Row(slot) => (&origins.row, slot),
+            Origin::RowOrKey(slot, _) if !origins.row.get(slot).is_absent() => (&origins.row, slot),
+            Origin::RowOrKey(_, slot) | Origin::Key(slot) => (&origins.key, slot),
+            Origin::Envelope(slot) => (&origins.envelope, slot),
+            Origin::Kafka(field) => return self.fill_from_kafka(field, column, origins),
+            Origin::Assembled => {
+                let whole = Value { kind: Kind::Object, raw: "" };
+                return self.fill_nested(whole, Dialect::default(), column, origins, work);
+            }
+        };
+        let value = found.get(slot);
+        let outcome = match self.build {
+            _ if value.is_absent() => Outcome::Null,
+            Build::Leaf(rule) => rule.coerce(value, found.dialect, column, &mut work.scratch),
+            _ => return self.fill_nested(value, found.dialect, column, origins, work),
+        };
+        match outcome {
+            Outcome::Pushed => Ok(()),
+            Outcome::Null => self.fill_null(value, column, work.excused),
+            Outcome::Refused => Err(self.refusal(&value.shown())),
+        }
+    }
+
+    fn fill_null(&self, value: Value<'_>, column: &mut Column, excused: Excused) -> Result<(), Fault> {
+        if self.required && (excused == Excused::None || (excused == Excused::AllButKey && self.in_key)) {
+            let effect = if value.is_absent() { "" } else { ", which does not fit and becomes null" };
+            let (name, value) = (&self.name, value.shown());
+            return Err(Fault::new(format!("column {name} is required, and its value is {value}{effect}")));
+        }
+        column.push_null();
+        Ok(())
+    }
+
+    fn fill_from_kafka(
+        &self,
+        field: KafkaField,
+        column: &mut Column,
+        origins: &Origins<'_>,
+    ) -> Result<(), Fault> {
+        let number = match field {
+            KafkaField::Topic => {
+                column.push_bytes(origins.topic.as_bytes());
+                return Ok(());
+            }
+            KafkaField::Partition => origins.partition.into(),
+            KafkaField::Offset => origins.offset,
+            KafkaField::Timestamp => origins.timestamp_ms,
+        };
+        let pushed =
+            matches!(self.build, Build::Leaf(rule) if rule.push_kafka_number(number, column).is_some());
+        if pushed { Ok(()) } else { Err(self.refusal(&number.to_string())) }
+    }
+
+    fn fill_nested(
+        &mut self,
+        value: Value<'_>,
+        dialect: Dialect,
+        column: &mut Column,
+        origins: &Origins<'_>,
+        work: &mut Work,
+    ) -> Result<(), Fault> {
+        match (&mut self.build, value.kind) {
+            (Build::Struct(fillers), Kind::Object) => fill_fields(fillers, column, origins, work)?,
+            (Build::List(items), Kind::Array) => {
+                let elements = &mut column.children[0];
+                Scanner::over(value.raw)
+                    .each_item(b']', |scanner| items.fill(scanner, dialect, elements, work))?;
+            }
+            (Build::Map(items), Kind::Object) => {
+                items.fill_entries(value.raw, dialect, &mut column.children[0], work)?
+            }
+            (Build::Map(_), _) if dialect.reads_anything_as_a_map() => {}
+            _ => return Err(self.refusal(&value.shown())),
+        }
+        column.push_nested();
+        Ok(())
+    }
+
+    #[cold]
+    fn refusal(&self, value: &str) -> Fault {
+        let needs = match &self.build {
+            Build::Leaf(rule) => rule.needs(),
+            Build::Struct(_) | Build::Map(_) => "an object".to_owned(),
+            Build::List(_) => "an array".to_owned(),
+            Build::Unreadable => "to be null, because Flink's JSON format cannot read its type".to_owned(),
+        };
+        Fault::new(format!("column {} cannot be {value}: it needs {needs}", self.name))
+    }
+}
+
+pub(super) fn fill_fields(
+    fillers: &mut [Filler],
+    parent: &mut Column,
+    origins: &Origins<'_>,
+    work: &mut Work,
+) -> Result<(), Fault> {
+    let mut pairs = fillers.iter_mut().zip(&mut parent.children);
+    pairs.try_for_each(|(filler, column)| filler.fill(column, origins, work))
+}
+
+/// Reads the elements of a list, or the values of a map.
+pub(super) struct Items {
+    shape: Shape,
+    filler: Filler,
+    tokens: Vec<Token>,
+    /// The keys of the map at hand, end to end, and each one's value.
+    keys: String,
+    entries: Vec<(Range<usize>, Token)>,
+}
+
+impl Items {
+    pub fn new(shape: Shape, filler: Filler) -> Self {
+        Self { shape, filler, tokens: Vec::new(), keys: String::new(), entries: Vec::new() }
+    }
+
+    fn fill(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        dialect: Dialect,
+        column: &mut Column,
+        work: &mut Work,
+    ) -> Result<(), Fault> {
+        work.spend(column.values_in_row)?;
+        self.shape.scan(scanner, &mut self.tokens, dialect.repeats())?;
+        let row = Found { text: scanner.text(), tokens: &self.tokens, dialect };
+        self.filler.fill(column, &Origins { row, ..Origins::default() }, work)
+    }
+
+    fn fill_entries(
+        &mut self,
+        map: &str,
+        dialect: Dialect,
+        pairs: &mut Column,
+        work: &mut Work,
+    ) -> Result<(), Fault> {
+        let (mut keys, mut entries) = (take(&mut self.keys), take(&mut self.entries));
+        Scanner::over(map).each_item(b'}', |scanner| {
+            work.spend(1)?;
+            let start = keys.len();
+            unescape(scanner.name()?.value(map).raw, &mut keys);
+            // A string's token leaves out its quotes, and the value is to be scanned again.
+            scanner.peek();
+            entries.push((
+                start..keys.len(),
+                scanner.spanning(Kind::Object, |scanner| scanner.value().map(drop))?,
+            ));
+            Ok(())
+        })?;
+        keep_last(&mut entries, 0, &keys);
+        for (key, value) in entries.drain(..) {
+            pairs.children[0].push_bytes(keys[key].as_bytes());
+            self.fill(&mut Scanner::over(value.value(map).raw), dialect, &mut pairs.children[1], work)?;
+            pairs.push_nested();
+        }
+        keys.clear();
+        (self.keys, self.entries) = (keys, entries);
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! How Flink 2.1 turns a JSON value into a column's value, and Iceberg's Flink writer then stores it.
+//!
+//! Flink has two sets of converters that differ in small ways. The `json` format uses the streaming one, and
+//! `debezium-json` the one that first builds a tree.
+
+mod number;
+mod text;
+mod time;
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use iceberg::spec::PrimitiveType;
+
+use self::text::Printer;
+use super::column::Column;
+use super::json::{Kind, Repeats, Value};
+use crate::binding::{Encoding, TimestampFormat};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Dialect {
+    tree: bool,
+    /// A decimal anywhere in the row makes Flink hold every fraction in a tree as a `BigDecimal`.
+    exact_fractions: bool,
+}
+
+impl Dialect {
+    pub fn streaming(has_decimal: bool) -> Self {
+        Self { tree: false, exact_fractions: has_decimal }
+    }
+
+    pub fn tree(has_decimal: bool) -> Self {
+        Self { tree: true, exact_fractions: has_decimal }
+    }
+
+    pub fn repeats(self) -> Repeats {
+        if self.tree { Repeats::LastWins } else { Repeats::Count }
+    }
+
+    /// A value that is not an object has no members, which makes it an empty map.
+    pub fn reads_anything_as_a_map(self) -> bool {
+        self.tree
+    }
+}
+
+/// Buffers that outlive a value, so that none allocates.
+#[derive(Default)]
+pub(super) struct Scratch {
+    text: String,
+    bytes: Vec<u8>,
+    printer: Printer,
+}
+
+pub(super) enum Outcome {
+    Pushed,
+    /// Flink writes a null, which is still to be pushed.
+    Null,
+    Refused,
+}
+
+/// How one column of a plain type reads its values.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    Decimal { precision: u32, scale: u32 },
+    String,
+    Binary { length: Option<u64> },
+    Date(Option<Encoding>),
+    Time(Option<Encoding>),
+    Timestamp { encoding: Option<Encoding>, format: TimestampFormat, zoned: bool, nanos: bool },
+}
+
+impl Rule {
+    pub fn new(column: &PrimitiveType, encoding: Option<Encoding>, format: TimestampFormat) -> Self {
+        let timestamp = |zoned, nanos| Self::Timestamp { encoding, format, zoned, nanos };
+        match *column {
+            PrimitiveType::Boolean => Self::Boolean,
+            PrimitiveType::Int => Self::Int,
+            PrimitiveType::Long => Self::Long,
+            PrimitiveType::Float => Self::Float,
+            PrimitiveType::Double => Self::Double,
+            PrimitiveType::Decimal { precision, scale } => Self::Decimal { precision, scale },
+            PrimitiveType::String => Self::String,
+            PrimitiveType::Binary => Self::Binary { length: None },
+            PrimitiveType::Uuid => Self::Binary { length: Some(16) },
+            PrimitiveType::Fixed(length) => Self::Binary { length: Some(length) },
+            PrimitiveType::Date => Self::Date(encoding),
+            PrimitiveType::Time => Self::Time(encoding),
+            PrimitiveType::Timestamp => timestamp(false, false),
+            PrimitiveType::Timestamptz => timestamp(true, false),
+            PrimitiveType::TimestampNs => timestamp(false, true),
+            PrimitiveType::TimestamptzNs => timestamp(true, true),
+        }
+    }
+
+    /// `value` is neither null nor missing.
+    #[inline]
+    pub fn coerce(
+        self,
+        value: Value<'_>,
+        dialect: Dialect,
+        column: &mut Column,
+        scratch: &mut Scratch,
+    ) -> Outcome {
+        let (kind, is_text) = (value.kind, value.is_text());
+        let text = value.text(&mut scratch.text);
+        let since_epoch = |encoding| Some(time::from_epoch(number::long(kind, text, dialect)?, encoding));
+        let pushed = match self {
+            // The streaming parser loses its place in the message here.
+            Self::Boolean if !dialect.tree && matches!(kind, Kind::Object | Kind::Array) => None,
+            Self::Boolean => {
+                Some(trim(text).eq_ignore_ascii_case("true")).map(|is| column.push(u8::from(is)))
+            }
+            Self::Int => number::int(kind, text, dialect).map(|int| column.push(int)),
+            Self::Long => number::long(kind, text, dialect).map(|long| column.push(long)),
+            Self::Float => number::float(kind, text, dialect).map(|float| column.push(float)),
+            Self::Double => number::double(kind, text, dialect).map(|double| column.push(double)),
+            Self::Decimal { precision, scale } => {
+                let digits = number::Digits::parse(if dialect.tree { text } else { trim(text) });
+                match digits.map(|digits| digits.rounded(precision, scale)) {
+                    Some(None) => return Outcome::Null,
+                    unscaled => unscaled.flatten().map(|unscaled| column.push(unscaled)),
+                }
+            }
+            Self::String if is_text || (!dialect.tree && !matches!(kind, Kind::Object | Kind::Array)) => {
+                column.push_bytes(text.as_bytes());
+                Some(())
+            }
+            Self::String => {
+                scratch.printer.print(value, dialect).map(|text| column.push_bytes(text.as_bytes()))
+            }
+            Self::Binary { .. } if !is_text && dialect.tree => return Outcome::Null,
+            Self::Binary { .. } if !is_text => None,
+            Self::Binary { length } => from_base64(text, &mut scratch.bytes)
+                .filter(|bytes| length.is_none_or(|length| length == bytes.len() as u64))
+                .map(|bytes| column.push_bytes(bytes)),
+            Self::Date(None) => time::date(text).map(|days| column.push(days)),
+            Self::Date(Some(unit)) => {
+                since_epoch(unit).and_then(time::Instant::days).map(|days| column.push(days))
+            }
+            Self::Time(None) => time::time(text).map(|micros| column.push(micros)),
+            Self::Time(Some(unit)) => {
+                since_epoch(unit).and_then(time::Instant::time).map(|micros| column.push(micros))
+            }
+            Self::Timestamp { encoding, format, zoned, nanos } => {
+                let instant = encoding.map_or_else(|| time::timestamp(text, format, zoned), since_epoch);
+                instant.and_then(|instant| instant.ticks(nanos)).map(|ticks| column.push(ticks))
+            }
+        };
+        pushed.map_or(Outcome::Refused, |()| Outcome::Pushed)
+    }
+
+    /// Pushes a record's partition, offset, or timestamp in milliseconds.
+    #[inline]
+    pub fn push_kafka_number(self, number: i64, column: &mut Column) -> Option<()> {
+        match self {
+            Self::Int => column.push(i32::try_from(number).ok()?),
+            Self::Long => column.push(number),
+            Self::Timestamp { nanos, .. } => {
+                column.push(time::from_epoch(number, Encoding::EpochMillis).ticks(nanos)?)
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// What to tell a user whose value was refused.
+    pub fn needs(self) -> String {
+        let or_number = "A number needs icestream.column-encoding.<name>";
+        match self {
+            Self::Boolean => "true or false".to_owned(),
+            Self::Int => "a number that fits in 32 bits".to_owned(),
+            Self::Long => "a number that fits in 64 bits".to_owned(),
+            Self::Float | Self::Double => "a number".to_owned(),
+            Self::Decimal { .. } => {
+                "a number. Debezium sends one under decimal.handling.mode=string".to_owned()
+            }
+            Self::String => "text".to_owned(),
+            Self::Binary { length: None } => "base64 text with its padding".to_owned(),
+            Self::Binary { length: Some(length) } => {
+                format!("{length} bytes as base64 text with its padding")
+            }
+            Self::Date(Some(_)) | Self::Time(Some(_)) | Self::Timestamp { encoding: Some(_), .. } => {
+                "a number in its range, as its icestream.column-encoding says".to_owned()
+            }
+            Self::Date(None) => format!("a date such as 2020-12-30. {or_number}"),
+            Self::Time(None) => format!("a time such as 12:13:14. {or_number}"),
+            Self::Timestamp { format, zoned, .. } => {
+                let (gap, other) =
+                    if format == TimestampFormat::Sql { (' ', "iso-8601") } else { ('T', "sql") };
+                let zone = if zoned { "Z" } else { "" };
+                format!(
+                    "a timestamp such as 2020-12-30{gap}12:13:14.123{zone}, or else \
+                     icestream.timestamp-format={other}. {or_number}"
+                )
+            }
+        }
+    }
+}
+
+/// As Java's `String.trim`.
+#[inline]
+fn trim(text: &str) -> &str {
+    text.trim_matches(|letter| letter <= ' ')
+}
+
+/// Flink takes white space between groups of four letters, and further groups after a padded one.
+fn from_base64<'a>(text: &str, bytes: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    const ENGINE: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+    );
+    bytes.clear();
+    if ENGINE.decode_vec(text, bytes).is_err() {
+        bytes.clear();
+        for group in text.as_bytes().split(|byte| *byte <= b' ').flat_map(|run| run.chunks(4)) {
+            ENGINE.decode_vec(group, bytes).ok()?;
+        }
+    }
+    Some(bytes)
+}

@@ -1,0 +1,145 @@
+//! The fields wanted from a JSON value, and the one pass that finds them.
+//!
+//! Each has a slot, and slot 0 is the value itself. Producers keep their fields in one order, so the pass first
+//! tries the name that came next last time. A wrong guess costs a hash look-up and never changes the result.
+
+use hashbrown::HashMap;
+
+use super::{Kind, Scanner, Token};
+use crate::decode::fault::Fault;
+
+/// What becomes of an object that has a name more than once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::decode) enum Repeats {
+    LastWins,
+    /// The last wins too, but reading stops after as many fields as are wanted, repeats included.
+    Count,
+}
+
+#[derive(Clone)]
+pub(in crate::decode) struct Shape {
+    root: Node,
+    slots: usize,
+}
+
+#[derive(Clone)]
+struct Node {
+    slot: usize,
+    /// The name in quotes, and a colon.
+    label: Box<[u8]>,
+    fields: Vec<Node>,
+    by_name: HashMap<String, usize, foldhash::fast::RandomState>,
+    /// The field that came first last time, and then the one that followed each field.
+    successors: Vec<usize>,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { root: Node::new(0), slots: 1 }
+    }
+}
+
+impl Shape {
+    /// Asks for the field at `path`, and returns its slot.
+    pub fn want(&mut self, path: &[impl AsRef<str>]) -> usize {
+        let mut node = &mut self.root;
+        for name in path {
+            let index = node.by_name.get(name.as_ref()).copied().unwrap_or_else(|| {
+                self.slots += 1;
+                node.add(name.as_ref(), Node::new(self.slots - 1))
+            });
+            node = &mut node.fields[index];
+        }
+        node.slot
+    }
+
+    /// Asks for all of `inner` in the new field `name`, and returns the slot at which its own slots begin.
+    pub fn graft(&mut self, name: &str, inner: &Self) -> usize {
+        let (first, mut node) = (self.slots, inner.root.clone());
+        node.visit(&mut |node| node.slot += first);
+        self.root.add(name, node);
+        self.slots += inner.slots;
+        first
+    }
+
+    /// Steps over one value, and leaves a token in each slot.
+    #[inline]
+    pub fn scan(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        tokens: &mut Vec<Token>,
+        repeats: Repeats,
+    ) -> Result<(), Fault> {
+        tokens.clear();
+        tokens.resize(self.slots, Token::default());
+        self.root.scan(scanner, tokens, repeats)
+    }
+}
+
+impl Node {
+    fn new(slot: usize) -> Self {
+        Self {
+            slot,
+            label: Box::default(),
+            fields: Vec::new(),
+            by_name: HashMap::default(),
+            successors: vec![0],
+        }
+    }
+
+    fn add(&mut self, name: &str, mut field: Self) -> usize {
+        let index = self.fields.len();
+        field.label = format!("{}:", serde_json::Value::from(name)).into_bytes().into();
+        self.fields.push(field);
+        self.by_name.insert(name.to_owned(), index);
+        self.successors.push(index + 1);
+        index
+    }
+
+    fn visit(&mut self, each: &mut impl FnMut(&mut Self)) {
+        each(self);
+        self.fields.iter_mut().for_each(|field| field.visit(each));
+    }
+
+    #[inline]
+    fn scan(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        tokens: &mut [Token],
+        repeats: Repeats,
+    ) -> Result<(), Fault> {
+        tokens[self.slot] = if !self.fields.is_empty() && scanner.peek() == b'{' {
+            scanner.spanning(Kind::Object, |scanner| self.scan_fields(scanner, tokens, repeats))?
+        } else {
+            scanner.value()?
+        };
+        Ok(())
+    }
+
+    /// Recurses only as deep as the wanted fields lie, whatever the message holds.
+    fn scan_fields(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        tokens: &mut [Token],
+        repeats: Repeats,
+    ) -> Result<(), Fault> {
+        let mut left = if repeats == Repeats::Count { self.fields.len() } else { usize::MAX };
+        let (mut place, mut scratch) = (0, String::new());
+        scanner.each_item(b'}', |scanner| {
+            let guess = self.successors[place];
+            let found = if self.fields.get(guess).is_some_and(|field| scanner.eat_bytes(&field.label)) {
+                Some(guess)
+            } else {
+                self.by_name.get(scanner.name()?.value(scanner.text()).text(&mut scratch)).copied()
+            };
+            let Some(index) = found.filter(|_| left > 0) else { return scanner.value().map(drop) };
+            self.successors[place] = index;
+            (place, left) = (index + 1, left - 1);
+            let field = &mut self.fields[index];
+            if !field.fields.is_empty() && tokens[field.slot].kind != Kind::Missing {
+                field.visit(&mut |node| tokens[node.slot] = Token::default());
+            }
+            field.scan(scanner, tokens, repeats)
+        })
+    }
+}

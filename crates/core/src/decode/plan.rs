@@ -1,0 +1,101 @@
+//! Works out, once for a decoder, where each column's value lies in a record.
+
+use iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
+
+use super::fill::{Build, Filler, Items, Origin};
+use super::flink::Rule;
+use super::json::Shape;
+use crate::binding::{Binding, Source};
+
+/// What the columns want from one part of a record.
+#[derive(Default)]
+pub(super) struct Wanted {
+    pub shape: Shape,
+    pub has_decimal: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// One for each top-level column.
+    pub fillers: Vec<Filler>,
+    pub row: Wanted,
+    pub key: Wanted,
+    pub envelope: Wanted,
+}
+
+impl Plan {
+    pub fn new(binding: &Binding, schema: &Schema) -> Self {
+        let mut plan = Self::default();
+        let top = Source::Row(Vec::new());
+        let fields = schema.as_struct().fields().iter();
+        plan.fillers = fields.map(|field| plan.filler(binding, field, "", below(&top, field))).collect();
+        plan
+    }
+
+    /// `usual` is what fills `field` unless the binding names another source.
+    fn filler(&mut self, binding: &Binding, field: &NestedField, prefix: &str, usual: Source) -> Filler {
+        let name = format!("{prefix}{}", field.name);
+        let named = binding.sources.get(&field.id);
+        let source = named.unwrap_or(&usual);
+        let in_key = holds(field, &|field| binding.kafka_key_ids.contains(&field.id));
+        // The job builds such a struct itself, so it is there even when the message has no field of its name.
+        let assembled = named.is_none() && holds(field, &|field| binding.sources.contains_key(&field.id));
+        let origin = match source {
+            _ if assembled => Origin::Assembled,
+            Source::Row(path) if in_key => {
+                Origin::RowOrKey(self.row.shape.want(path), self.key.shape.want(path))
+            }
+            Source::Row(path) => Origin::Row(self.row.shape.want(path)),
+            Source::Key(path) => Origin::Key(self.key.shape.want(path)),
+            Source::Envelope(path) => Origin::Envelope(self.envelope.shape.want(path)),
+            Source::Kafka(field) => Origin::Kafka(*field),
+        };
+        let prefix = format!("{name}.");
+        let (build, has_decimal) = match &*field.field_type {
+            Type::Primitive(primitive) => {
+                let rule =
+                    Rule::new(primitive, binding.encodings.get(&field.id).copied(), binding.timestamp_format);
+                (Build::Leaf(rule), matches!(rule, Rule::Decimal { .. }))
+            }
+            Type::Struct(nested) => {
+                let filler = |field: &NestedField| self.filler(binding, field, &prefix, below(source, field));
+                (Build::Struct(nested.fields().iter().map(AsRef::as_ref).map(filler).collect()), false)
+            }
+            Type::List(list) => items(binding, &list.element_field, &prefix, Build::List),
+            Type::Map(map) if *map.key_field.field_type == Type::Primitive(PrimitiveType::String) => {
+                items(binding, &map.value_field, &prefix, Build::Map)
+            }
+            Type::Map(_) | Type::Variant(_) => (Build::Unreadable, false),
+        };
+        self.row.has_decimal |= has_decimal && matches!(origin, Origin::Row(_) | Origin::RowOrKey(..));
+        self.key.has_decimal |= has_decimal && matches!(origin, Origin::Key(_) | Origin::RowOrKey(..));
+        Filler { name, required: field.required, in_key, origin, build }
+    }
+}
+
+/// Each element of a list, or value of a map, is read as a small message of its own.
+fn items(
+    binding: &Binding,
+    item: &NestedField,
+    prefix: &str,
+    build: fn(Box<Items>) -> Build,
+) -> (Build, bool) {
+    let mut plan = Plan::default();
+    let filler = plan.filler(binding, item, prefix, Source::Row(Vec::new()));
+    (build(Box::new(Items::new(plan.row.shape, filler))), plan.row.has_decimal)
+}
+
+/// The source of the same name as `field`, one level below `parent`.
+fn below(parent: &Source, field: &NestedField) -> Source {
+    let mut source = parent.clone();
+    if let Source::Row(path) | Source::Key(path) | Source::Envelope(path) = &mut source {
+        path.push(field.name.clone());
+    }
+    source
+}
+
+/// Whether `field`, or one in the structs below it, passes `test`.
+fn holds(field: &NestedField, test: &dyn Fn(&NestedField) -> bool) -> bool {
+    test(field)
+        || matches!(&*field.field_type, Type::Struct(nested) if nested.fields().iter().any(|field| holds(field, test)))
+}
