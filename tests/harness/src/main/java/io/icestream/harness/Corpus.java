@@ -1,0 +1,84 @@
+package io.icestream.harness;
+
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.regex.Pattern;
+import org.apache.iceberg.catalog.Catalog;
+import org.junit.platform.commons.support.ReflectionSupport;
+
+/** The cases of every scenario. They are built once in a run, all at once, on first use. */
+public final class Corpus {
+  /** Builders mostly wait for the sink, and the more that wait, the fewer jobs it starts. */
+  private static final Executor NEW_THREAD =
+      task -> {
+        Thread thread = new Thread(task, "corpus");
+        thread.setDaemon(true);
+        thread.start();
+      };
+
+  private static final Lazy<Map<Scenario, CompletableFuture<List<Case>>>> CASES =
+      new Lazy<>(Corpus::build);
+
+  private Corpus() {}
+
+  /** The scenarios whose names have a match for the Gradle property {@code scenarios}. */
+  public static List<Scenario> scenarios() {
+    return List.copyOf(CASES.get().keySet());
+  }
+
+  /** Waits for a scenario's cases. If they could not be built, it throws the reason. */
+  public static List<Case> cases(Scenario scenario) {
+    assumeTrue(scenario.absentData == null, () -> scenario.absentData + " is absent");
+    return CASES.get().get(scenario).join();
+  }
+
+  /** Makes the tables of the cases known, by the same names, to a JDBC or REST catalog. */
+  public static void register(List<Case> cases, Catalog catalog) {
+    for (Case each : cases) {
+      catalog.registerTable(Warehouse.id(each.name()), Warehouse.metadataLocation(each.table()));
+    }
+  }
+
+  private static Map<Scenario, CompletableFuture<List<Case>>> build() {
+    Flink.shared();
+    Pattern wanted = Pattern.compile(System.getProperty("harness.scenarios"));
+    Map<Scenario, CompletableFuture<List<Case>>> cases = new LinkedHashMap<>();
+    ReflectionSupport.findAllClassesInPackage("io.icestream", Corpus::isTheme, Corpus::namesTheme)
+        .stream()
+        .flatMap(theme -> ((Scenarios) ReflectionSupport.newInstance(theme)).list().stream())
+        .filter(scenario -> wanted.matcher(scenario.name).find())
+        .sorted(Comparator.comparingInt(scenario -> scenario.history.size()))
+        .forEach(
+            scenario ->
+                cases.put(
+                    scenario, CompletableFuture.supplyAsync(() -> build(scenario), NEW_THREAD)));
+    return cases;
+  }
+
+  private static List<Case> build(Scenario scenario) {
+    if (scenario.absentData != null) {
+      return List.of();
+    }
+    Staging staging = new Staging(scenario);
+    List<CompletableFuture<Case>> cases =
+        Arrays.stream(staging.boundaries())
+            .mapToObj(at -> CompletableFuture.supplyAsync(() -> staging.atBoundary(at), NEW_THREAD))
+            .toList();
+    return cases.stream().map(CompletableFuture::join).toList();
+  }
+
+  private static boolean namesTheme(String className) {
+    return className.endsWith("Scenarios");
+  }
+
+  private static boolean isTheme(Class<?> type) {
+    return Scenarios.class.isAssignableFrom(type) && !type.isInterface();
+  }
+}

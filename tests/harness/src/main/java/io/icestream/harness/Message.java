@@ -1,0 +1,84 @@
+package io.icestream.harness;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+/**
+ * A Kafka record to send. In the text of the factories, a single quote stands for a double one, so
+ * that JSON needs no escapes.
+ *
+ * @param topic which of a scenario's topics it goes to, counted from 0
+ */
+public record Message(int topic, int partition, byte[] key, byte[] value, Delivery delivery) {
+  /** Whether the record is sent in a transaction of its own, and how that ends. */
+  public enum Delivery {
+    PLAIN,
+    COMMITTED,
+    ABORTED
+  }
+
+  /** A value that is sent exactly as given. */
+  public static Message bytes(byte[] value) {
+    return new Message(0, 0, null, value, Delivery.PLAIN);
+  }
+
+  public static Message json(String value) {
+    return bytes(quoted(value));
+  }
+
+  public static Message tombstone(String key) {
+    return bytes(null).withKey(key);
+  }
+
+  /** A Debezium event. An absent image is null. */
+  public static Message event(String op, String before, String after) {
+    return json("{'before':%s,'after':%s,'op':'%s'}".formatted(before, after, op));
+  }
+
+  public static Message snapshotRead(String row) {
+    return event("r", null, row);
+  }
+
+  public static Message create(String row) {
+    return event("c", null, row);
+  }
+
+  public static Message update(String before, String after) {
+    return event("u", before, after);
+  }
+
+  public static Message delete(String row) {
+    return event("d", row, null);
+  }
+
+  public Message withKey(String json) {
+    return new Message(topic, partition, quoted(json), value, delivery);
+  }
+
+  /** The value inside Kafka Connect's wrapper, as {@code schemas.enable=true} sends it. */
+  public Message withSchema(String schema) {
+    String wrapped =
+        "{\"schema\":%s,\"payload\":%s}"
+            .formatted(schema.replace('\'', '"'), new String(value, UTF_8));
+    return new Message(topic, partition, key, wrapped.getBytes(UTF_8), delivery);
+  }
+
+  public Message toPartition(int number) {
+    return new Message(topic, number, key, value, delivery);
+  }
+
+  public Message toTopic(int number) {
+    return new Message(number, partition, key, value, delivery);
+  }
+
+  public Message inTransaction() {
+    return new Message(topic, partition, key, value, Delivery.COMMITTED);
+  }
+
+  public Message aborted() {
+    return new Message(topic, partition, key, value, Delivery.ABORTED);
+  }
+
+  private static byte[] quoted(String json) {
+    return json.replace('\'', '"').getBytes(UTF_8);
+  }
+}

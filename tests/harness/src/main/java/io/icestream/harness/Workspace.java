@@ -1,0 +1,87 @@
+package io.icestream.harness;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** What the build gives a run: its folders, class paths and tools. */
+public final class Workspace {
+  private static final Map<String, Integer> NAMES = new ConcurrentHashMap<>();
+
+  private Workspace() {}
+
+  /** The name itself on its first use in this run, then with a number after it. */
+  public static String unique(String name) {
+    int uses = NAMES.merge(name, 1, Integer::sum);
+    return uses == 1 ? name : unique(name + "_" + uses);
+  }
+
+  /** A new, empty folder. It stays until the next run, for inspection. */
+  public static Path newFolder(String name) {
+    Path folder = path("scratch").resolve(unique(name + ".d"));
+    return Unchecked.get(() -> Files.createDirectories(folder));
+  }
+
+  /** The class path that a build.gradle declared under this name. */
+  public static String classPath(String name) {
+    return Unchecked.get(() -> Files.readString(path("class-paths").resolve(name)));
+  }
+
+  /** A file that Cargo built, such as the {@code icestream} command. */
+  public static Path cargoRelease(String name) {
+    return path("cargo-release").resolve(name);
+  }
+
+  /** A file of the repository. */
+  public static Path repository(String name) {
+    return path("root").resolve(name);
+  }
+
+  /** Public test data, which lies beside the repository and may be absent. */
+  public static Path sharedData(String name) {
+    return path("root").resolveSibling("shared/data").resolve(name);
+  }
+
+  /** A program from PATH, else from a conda-forge package that is installed on first use. */
+  public static Path tool(String program, String condaPackage) {
+    return dev("tool", program, condaPackage);
+  }
+
+  /** The folder of a conda-forge package, which is installed on first use. */
+  public static Path installed(String condaPackage) {
+    return dev("install", condaPackage);
+  }
+
+  public static int freePort() {
+    return Unchecked.get(
+        () -> {
+          try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+            return socket.getLocalPort();
+          }
+        });
+  }
+
+  private static Path dev(String... args) {
+    ProcessBuilder dev = new ProcessBuilder(args);
+    dev.command().add(0, repository("dev").toString());
+    return Unchecked.get(
+        () -> {
+          Process process = dev.redirectErrorStream(true).start();
+          String output = new String(process.getInputStream().readAllBytes(), UTF_8).strip();
+          if (process.waitFor() != 0) {
+            throw new IOException(output);
+          }
+          return Path.of(output.substring(output.lastIndexOf('\n') + 1));
+        });
+  }
+
+  private static Path path(String name) {
+    return Path.of(System.getProperty("harness." + name));
+  }
+}

@@ -1,0 +1,139 @@
+package io.icestream.scenarios;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.icestream.harness.Case;
+import io.icestream.harness.Parity;
+import io.icestream.harness.Rows;
+import io.icestream.harness.Warehouse;
+import java.util.List;
+import java.util.function.BiConsumer;
+import java.util.stream.Stream;
+import org.apache.iceberg.DeleteFile;
+import org.apache.iceberg.FileContent;
+import org.apache.iceberg.FileFormat;
+import org.apache.iceberg.FileScanTask;
+import org.apache.iceberg.Table;
+import org.apache.iceberg.TableUtil;
+import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.data.InternalRecordWrapper;
+import org.apache.iceberg.data.Record;
+import org.apache.iceberg.expressions.Evaluator;
+import org.apache.iceberg.expressions.Expression;
+import org.apache.iceberg.expressions.Expressions;
+import org.apache.iceberg.types.Type.TypeID;
+import org.apache.iceberg.types.Types.NestedField;
+import org.apache.iceberg.types.Types.StructType;
+import org.apache.iceberg.util.NaNUtil;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+
+/**
+ * Parity in Iceberg's own Java reader, which has every type and shows its plan. It is cheap enough
+ * to try each way of serving deletes.
+ */
+class LibraryParityTest {
+  private static final int LOOK_UPS_PER_CASE = 6;
+
+  @TestFactory
+  Stream<DynamicTest> withVectors() {
+    return parity(
+        (each, live) -> {
+          assertResolved(each, live);
+          assertPruningLosesNothing(live);
+        });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> withPositionDeletes() {
+    return parity(
+        (each, live) -> {
+          assertResolved(each, live);
+          assertThat(TableUtil.formatVersion(live))
+              .isEqualTo(TableUtil.formatVersion(each.table()));
+          if (TableUtil.formatVersion(live) < 3) {
+            assertThat(deletes(live)).noneMatch(file -> file.format() == FileFormat.PUFFIN);
+          }
+        },
+        "icestream.delete-format",
+        "position");
+  }
+
+  @TestFactory
+  Stream<DynamicTest> pastTheBudget() {
+    return parity(
+        (each, live) ->
+            assertThat(equalityDeletes(live))
+                .as("the equality deletes left to the engine in " + each.name())
+                .containsAll(equalityDeletes(each.table())),
+        "icestream.max-resolve-rows",
+        "0");
+  }
+
+  private static Stream<DynamicTest> parity(BiConsumer<Case, Table> check, String... properties) {
+    Catalog catalog = Warehouse.catalog("live", Warehouse.liveProperties(properties));
+    return Parity.forEachScenario(cases -> cases.forEach(each -> parity(catalog, each, check)));
+  }
+
+  private static void parity(Catalog catalog, Case each, BiConsumer<Case, Table> check) {
+    if (each.mustFail()) {
+      Parity.checkFailure(each, () -> Rows.of(catalog.loadTable(Warehouse.id(each.name()))));
+    } else {
+      Table live = catalog.loadTable(Warehouse.id(each.name()));
+      assertThat(Rows.of(live)).as(each.name()).isEqualTo(each.rows());
+      check.accept(each, live);
+    }
+  }
+
+  private static void assertResolved(Case each, Table live) {
+    if (each.table()
+        .properties()
+        .getOrDefault("write.format.default", "parquet")
+        .equals("parquet")) {
+      assertThat(equalityDeletes(live)).as("the plan of " + each.name()).isEmpty();
+    }
+  }
+
+  /** A wrong bound, null count or partition value loses a row, or a delete, only under a filter. */
+  private static void assertPruningLosesNothing(Table live) {
+    StructType type = live.schema().asStruct();
+    InternalRecordWrapper internal = new InternalRecordWrapper(type);
+    List<Record> rows = Rows.records(live, Expressions.alwaysTrue());
+    for (Record row : rows.subList(Math.max(0, rows.size() - LOOK_UPS_PER_CASE), rows.size())) {
+      Expression filter = Expressions.alwaysTrue();
+      for (int column = 0; column < row.size(); column++) {
+        Object value = internal.wrap(row).get(column, Object.class);
+        filter = Expressions.and(filter, matching(type.fields().get(column), value));
+      }
+      Evaluator wanted = new Evaluator(type, filter);
+      assertThat(Rows.text(Rows.records(live, filter)))
+          .as("%s where %s", live, filter)
+          .isEqualTo(Rows.text(rows.stream().filter(r -> wanted.eval(internal.wrap(r))).toList()));
+    }
+  }
+
+  private static Expression matching(NestedField field, Object value) {
+    // Iceberg reads a long literal as microseconds, and orders uuids unlike Parquet does.
+    TypeID type = field.type().typeId();
+    if (field.type().isNestedType() || type == TypeID.TIMESTAMP_NANO || type == TypeID.UUID) {
+      return Expressions.alwaysTrue();
+    } else if (value == null) {
+      return Expressions.isNull(field.name());
+    }
+    return NaNUtil.isNaN(value)
+        ? Expressions.isNaN(field.name())
+        : Expressions.equal(field.name(), value);
+  }
+
+  private static List<String> equalityDeletes(Table table) {
+    return deletes(table).stream()
+        .filter(file -> file.content() == FileContent.EQUALITY_DELETES)
+        .map(DeleteFile::location)
+        .toList();
+  }
+
+  private static List<DeleteFile> deletes(Table table) {
+    List<FileScanTask> plan = Rows.all(table.newScan().planFiles());
+    return plan.stream().flatMap(task -> task.deletes().stream()).toList();
+  }
+}
