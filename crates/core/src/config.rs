@@ -45,6 +45,19 @@ pub enum OnUnavailable {
     Committed,
 }
 
+/// Past any of these, the engine applies the deletes itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Budgets {
+    /// Rows of data files to scan for deleted keys.
+    pub resolve_rows: u64,
+    /// Rows of equality-delete files, all of which are in memory during the scan.
+    pub deleted_keys: u64,
+    /// The length of one vector's path. Flink hangs once a split, with its paths, passes 10 MiB.
+    pub path_bytes: u64,
+    /// The length of all vectors' paths.
+    pub view_bytes: u64,
+}
+
 /// It has no `Debug`, because it holds secrets.
 #[derive(Clone)]
 pub struct Config {
@@ -56,7 +69,7 @@ pub struct Config {
     pub on_unavailable: OnUnavailable,
     pub timeout: Duration,
     pub max_tail_records: u64,
-    pub max_resolve_rows: u64,
+    pub budgets: Budgets,
     pub cache_bytes: u64,
     /// The pattern as the user wrote it, and compiled to match whole names.
     allowed_topics: Option<(String, Regex)>,
@@ -90,7 +103,12 @@ impl Config {
             on_unavailable: properties.choice("on-unavailable", &answers)?.unwrap_or(OnUnavailable::Fail),
             timeout: Duration::from_millis(timeout_ms),
             max_tail_records: properties.number("max-tail-records")?.unwrap_or(20_000_000),
-            max_resolve_rows: properties.number("max-resolve-rows")?.unwrap_or(200_000_000),
+            budgets: Budgets {
+                resolve_rows: properties.number("max-resolve-rows")?.unwrap_or(200_000_000),
+                deleted_keys: 32_000_000,
+                path_bytes: 1 << 20,
+                view_bytes: 32 << 20,
+            },
             cache_bytes: properties.number("cache-bytes")?.unwrap_or(512 << 20),
             allowed_topics: properties.text("allowed-topics").map(whole_name_pattern).transpose()?,
         })

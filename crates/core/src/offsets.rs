@@ -42,6 +42,11 @@ impl Offsets {
         })
     }
 
+    /// A topic may be named with no partition.
+    pub fn names(&self, topic: &str) -> bool {
+        self.0.contains_key(topic)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.iter().next().is_none()
     }

@@ -1,6 +1,7 @@
 //! What the core needs from the world: real files, Kafka and threads.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,12 @@ pub struct Read<'a> {
     pub length: Option<u64>,
     /// `None` is the whole file.
     pub range: Option<Range<u64>>,
+}
+
+impl<'a> Read<'a> {
+    pub fn whole(path: &'a str, length: Option<u64>) -> Self {
+        Self { path, length, range: None }
+    }
 }
 
 /// The table's files, read with the caller's own credentials.
@@ -102,4 +109,12 @@ pub trait Workers: Send + Sync {
     ///
     /// `proceed` is asked on the calling thread between jobs. Once it says no, no further job starts.
     fn run(&self, jobs: usize, job: &(dyn Fn(usize) + Sync), proceed: &dyn Fn() -> bool);
+}
+
+/// The ports that all calls share. Storage comes with each call instead.
+pub struct Ports {
+    pub topics: Arc<dyn Topics>,
+    pub workers: Arc<dyn Workers>,
+    /// Random bytes that key the hashes by which keys are matched, so that nobody can craft a collision.
+    pub key_secret: [u8; 192],
 }

@@ -1,0 +1,306 @@
+//! The process's memory of work already done, within `icestream.cache-bytes`.
+//!
+//! It only saves time: no result may depend on what it holds.
+
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::Result;
+
+/// What an entry costs besides its value.
+const ENTRY_BYTES: u64 = 160;
+
+/// Superseded entries may take one part in this many of the budget.
+const RETIRED_SHARE: u64 = 8;
+
+/// A value that knows roughly how much memory it holds.
+pub trait Weigh: Any + Send + Sync {
+    fn bytes(&self) -> usize;
+}
+
+impl Weigh for bytes::Bytes {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+}
+
+/// Names an entry by a keyed 128-bit hash of its type and whatever identifies it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Name(u128);
+
+impl Weigh for Name {
+    fn bytes(&self) -> usize {
+        0
+    }
+}
+
+struct Entry {
+    value: Arc<dyn Any + Send + Sync>,
+    bytes: u64,
+    used: u64,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<Name, Entry>,
+    /// Entries by when they were last used.
+    recent: BTreeMap<u64, Name>,
+    /// Entries that a newer one has superseded. Only queries still running want them, so they go first.
+    retired: BTreeMap<u64, Name>,
+    bytes: u64,
+    retired_bytes: u64,
+    tick: u64,
+    /// The ticks at which the last two plans began.
+    plans: [u64; 2],
+    plans_views: bool,
+}
+
+impl State {
+    fn next_tick(&mut self) -> u64 {
+        self.tick += 1;
+        self.tick
+    }
+
+    fn remove(&mut self, name: Name) -> Option<Entry> {
+        let entry = self.entries.remove(&name)?;
+        self.bytes -= entry.bytes;
+        if self.recent.remove(&entry.used).is_none() {
+            self.retired.remove(&entry.used);
+            self.retired_bytes -= entry.bytes;
+        }
+        Some(entry)
+    }
+
+    fn shrink(&mut self, budget: u64) {
+        while self.bytes > budget || self.retired_bytes > budget / RETIRED_SHARE {
+            let Some(name) = self.retired.values().chain(self.recent.values()).next().copied() else {
+                return;
+            };
+            self.remove(name);
+        }
+    }
+}
+
+pub struct Cache {
+    budget: u64,
+    secret: [u8; 192],
+    state: Mutex<State>,
+    locked: Mutex<HashSet<Name>>,
+    unlocked: Condvar,
+}
+
+impl Cache {
+    pub fn new(budget: u64, secret: [u8; 192]) -> Self {
+        Self { budget, secret, state: Mutex::default(), locked: Mutex::default(), unlocked: Condvar::new() }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.state.lock().bytes
+    }
+
+    /// A number that no other call in this process gets.
+    pub fn unique(&self) -> u64 {
+        self.state.lock().next_tick()
+    }
+
+    /// Lifts the limit of a process that only serves files.
+    pub fn use_whole_budget(&self) {
+        self.state.lock().plans_views = true;
+    }
+
+    pub fn begin_plan(&self) {
+        let mut state = self.state.lock();
+        state.plans = [state.plans[1], state.tick];
+    }
+
+    /// How much can be added without evicting what this plan or the last one used.
+    ///
+    /// A scan of more keys than fit keeps only this much. It would otherwise evict each entry just before
+    /// its next use, and everything more valuable with it.
+    pub fn spare_bytes(&self) -> u64 {
+        let state = self.state.lock();
+        let wanted: u64 =
+            state.recent.range(state.plans[0]..).map(|(_, name)| state.entries[name].bytes).sum();
+        let budget = self.budget_of(&state);
+        (budget - budget / RETIRED_SHARE).saturating_sub(wanted)
+    }
+
+    pub fn get<T: Weigh>(&self, key: &impl Hash) -> Option<Arc<T>> {
+        let name = self.name::<T>(key);
+        let state = &mut *self.state.lock();
+        let now = state.next_tick();
+        let entry = state.entries.get_mut(&name)?;
+        if state.recent.remove(&entry.used).is_some() {
+            entry.used = now;
+            state.recent.insert(now, name);
+        }
+        Arc::clone(&entry.value).downcast().ok()
+    }
+
+    pub fn put<T: Weigh>(&self, key: &impl Hash, value: impl Into<Arc<T>>) -> Arc<T> {
+        let (name, value) = (self.name::<T>(key), value.into());
+        let bytes = value.bytes() as u64 + ENTRY_BYTES;
+        let mut state = self.state.lock();
+        state.remove(name);
+        let budget = self.budget_of(&state);
+        if bytes <= budget {
+            let used = state.next_tick();
+            state.entries.insert(name, Entry { value: Arc::clone(&value) as _, bytes, used });
+            state.recent.insert(used, name);
+            state.bytes += bytes;
+            state.shrink(budget);
+        }
+        value
+    }
+
+    /// Removes an entry in order to change it. One that somebody else is using is not given out.
+    pub fn take<T: Weigh>(&self, key: &impl Hash) -> Option<T> {
+        let name = self.name::<T>(key);
+        let entry = self.state.lock().remove(name)?;
+        Arc::into_inner(entry.value.downcast().ok()?)
+    }
+
+    /// Concurrent callers share one call of `make`.
+    pub fn get_or_make<T: Weigh>(&self, key: &impl Hash, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        if let Some(value) = self.get(key) {
+            return Ok(value);
+        }
+        let _lock = self.lock::<T>(key);
+        match self.get(key) {
+            Some(value) => Ok(value),
+            None => Ok(self.put(key, make()?)),
+        }
+    }
+
+    /// Makes `key` the newest of a series, such as the plans of one table, and retires the one before.
+    pub fn supersede<T: Weigh>(&self, series: &impl Hash, key: &impl Hash) {
+        let (series, newest) = ((TypeId::of::<T>(), series), self.name::<T>(key));
+        let before = self.get::<Name>(&series);
+        self.put::<Name>(&series, newest);
+        let Some(before) = before.filter(|before| **before != newest) else { return };
+        let state = &mut *self.state.lock();
+        if let Some(entry) = state.entries.get(&before)
+            && state.recent.remove(&entry.used).is_some()
+        {
+            state.retired.insert(entry.used, *before);
+            state.retired_bytes += entry.bytes;
+            state.shrink(self.budget_of(state));
+        }
+    }
+
+    /// Waits until no other thread holds this key.
+    pub fn lock<T: Any>(&self, key: &impl Hash) -> Lock<'_> {
+        let name = self.name::<T>(key);
+        let mut locked = self.locked.lock();
+        while !locked.insert(name) {
+            self.unlocked.wait(&mut locked);
+        }
+        Lock { cache: self, name }
+    }
+
+    fn budget_of(&self, state: &State) -> u64 {
+        if state.plans_views { self.budget } else { self.budget / 4 }
+    }
+
+    fn name<T: Any>(&self, key: &impl Hash) -> Name {
+        let mut hasher = Xxh3::with_secret(self.secret);
+        (TypeId::of::<T>(), key).hash(&mut hasher);
+        Name(hasher.digest128())
+    }
+}
+
+pub struct Lock<'a> {
+    cache: &'a Cache,
+    name: Name,
+}
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        self.cache.locked.lock().remove(&self.name);
+        self.cache.unlocked.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use bytes::Bytes;
+
+    use super::*;
+
+    fn cache(entries: u64) -> Cache {
+        let cache = Cache::new(entries * 1000, std::array::from_fn(|i| (i * 37) as u8));
+        cache.use_whole_budget();
+        cache
+    }
+
+    fn fill(cache: &Cache, keys: std::ops::Range<i32>) {
+        for key in keys {
+            cache.put::<Bytes>(&key, Bytes::from(vec![0; 1000 - ENTRY_BYTES as usize]));
+        }
+    }
+
+    fn held(cache: &Cache) -> Vec<i32> {
+        (0..100).filter(|key| cache.get::<Bytes>(key).is_some()).collect()
+    }
+
+    #[test]
+    fn the_least_recently_used_goes_first() {
+        let cache = cache(3);
+        fill(&cache, 0..3);
+        cache.get::<Bytes>(&0);
+        fill(&cache, 3..4);
+        assert_eq!((held(&cache), cache.bytes()), (vec![0, 2, 3], 3000));
+    }
+
+    #[test]
+    fn a_process_that_only_serves_files_keeps_a_quarter() {
+        let cache = Cache::new(8000, std::array::from_fn(|i| (i * 37) as u8));
+        fill(&cache, 0..8);
+        assert_eq!(held(&cache), [6, 7]);
+    }
+
+    #[test]
+    fn superseded_entries_never_push_others_out() {
+        let cache = cache(16);
+        fill(&cache, 0..2);
+        for key in 10..90 {
+            fill(&cache, key..key + 1);
+            cache.supersede::<Bytes>(&"series", &key);
+        }
+        assert_eq!(held(&cache), [0, 1, 87, 88, 89]);
+    }
+
+    #[test]
+    fn what_the_last_plan_used_is_not_spare() {
+        let cache = cache(8);
+        fill(&cache, 0..2);
+        cache.unique();
+        cache.begin_plan();
+        fill(&cache, 2..5);
+        cache.begin_plan();
+        assert_eq!(cache.spare_bytes(), 4000);
+    }
+
+    #[test]
+    fn concurrent_callers_share_one_computation() {
+        let (cache, calls) = (cache(3), AtomicUsize::new(0));
+        let make = || {
+            calls.fetch_add(1, Ordering::SeqCst);
+            (0..1000).for_each(|_| std::thread::yield_now());
+            Ok(Bytes::new())
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| cache.get_or_make(&1, make).unwrap());
+            }
+        });
+        assert_eq!(calls.into_inner(), 1);
+    }
+}

@@ -1,0 +1,81 @@
+//! One call into the core: the process's shared state, and the caller's own storage.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::cache::{Cache, Weigh};
+use crate::ports::{Ports, Read, Storage};
+use crate::{Config, Error, ErrorKind, Result};
+
+/// How many small files one batch of reads asks for.
+pub const FILES_PER_BATCH: usize = 256;
+
+/// The part that worker threads may use.
+pub struct Shared {
+    pub config: Config,
+    pub ports: Ports,
+    pub cache: Cache,
+}
+
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub shared: &'a Shared,
+    pub storage: &'a dyn Storage,
+}
+
+impl<'a> Call<'a> {
+    pub fn cache(self) -> &'a Cache {
+        &self.shared.cache
+    }
+
+    /// Runs `job` on every item, on all cores, and stops at the first error.
+    pub fn map<I: Sync, O: Send>(self, items: &[I], job: impl Fn(&I) -> Result<O> + Sync) -> Result<Vec<O>> {
+        let results: Vec<Mutex<Option<Result<O>>>> = items.iter().map(|_| Mutex::new(None)).collect();
+        let failed = AtomicBool::new(false);
+        let run = |index: usize| {
+            let result = job(&items[index]);
+            failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            *results[index].lock() = Some(result);
+        };
+        if !items.is_empty() {
+            let proceed = || !failed.load(Ordering::Relaxed) && !self.storage.cancelled();
+            self.shared.ports.workers.run(items.len(), &run, &proceed);
+        }
+        let done: Vec<O> = results.into_iter().filter_map(Mutex::into_inner).collect::<Result<_>>()?;
+        if done.len() < items.len() {
+            return Err(Error::new(ErrorKind::Cancelled, "the query was cancelled"));
+        }
+        Ok(done)
+    }
+
+    pub fn read(self, reads: &[Read<'_>]) -> Result<Vec<Bytes>> {
+        if reads.is_empty() { Ok(Vec::new()) } else { self.storage.read(reads) }
+    }
+
+    /// What `parse` makes of each item's immutable file. Those not in the cache are read in batches.
+    pub fn read_cached<I: Sync, K: Hash, T: Weigh>(
+        self,
+        items: &'a [I],
+        locate: impl Fn(&'a I) -> (K, Read<'a>),
+        parse: impl Fn(&I, &Bytes) -> Result<T> + Sync,
+    ) -> Result<Vec<Arc<T>>> {
+        let mut found: Vec<Option<Arc<T>>> =
+            items.iter().map(|item| self.cache().get(&locate(item).0)).collect();
+        let missing: Vec<usize> = (0..items.len()).filter(|index| found[*index].is_none()).collect();
+        for batch in missing.chunks(FILES_PER_BATCH) {
+            let reads: Vec<Read<'_>> = batch.iter().map(|index| locate(&items[*index]).1).collect();
+            let files: Vec<_> = batch.iter().zip(&reads).zip(self.read(&reads)?).collect();
+            let parsed = self.map(&files, |((index, read), bytes)| {
+                parse(&items[**index], bytes).map_err(|error| error.context(format_args!("in {}", read.path)))
+            })?;
+            for (index, value) in batch.iter().zip(parsed) {
+                found[*index] = Some(self.cache().put(&locate(&items[*index]).0, value));
+            }
+        }
+        Ok(found.into_iter().flatten().collect())
+    }
+}

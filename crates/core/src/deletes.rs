@@ -1,0 +1,120 @@
+//! Resolves a snapshot's deletes, and the tail's, to row positions in its data files.
+
+pub mod equality;
+pub mod group;
+mod key_scan;
+pub mod key_table;
+pub mod keys;
+mod positions;
+
+use std::collections::HashSet;
+
+use roaring::RoaringBitmap;
+
+use self::equality::Reach;
+use self::group::Group;
+use self::positions::PositionDeletes;
+use crate::Result;
+use crate::call::Call;
+use crate::config::{Budgets, DeleteFormat};
+use crate::table::manifest::{Content, FileId, Format, TableFile};
+use crate::table::manifest_list::ManifestList;
+use crate::table::metadata::Metadata;
+
+pub enum Resolution<'a> {
+    Resolved(Resolved<'a>),
+    /// Why the engine must apply the deletes itself.
+    PastBudget(String),
+}
+
+pub struct Resolved<'a> {
+    /// The data files that get a virtual delete file, with its positions.
+    pub deleted: Vec<(&'a TableFile, RoaringBitmap)>,
+    format: DeleteFormat,
+    /// The data files whose real vector already says everything.
+    keep_vector: HashSet<FileId>,
+}
+
+impl Resolved<'_> {
+    /// Whether a real delete file stays in the view.
+    pub fn keeps(&self, file: &TableFile) -> bool {
+        match self.format {
+            _ if file.content == Content::EqualityDeletes => false,
+            DeleteFormat::Position => true,
+            DeleteFormat::Vector => {
+                file.is_vector()
+                    && file.only_target().is_some_and(|target| self.keep_vector.contains(&target))
+            }
+        }
+    }
+}
+
+/// Whether the head has deletes that a view would serve faster. The summary almost always tells.
+pub fn are_pending(call: Call<'_>, metadata: &Metadata, format: DeleteFormat) -> Result<bool> {
+    let Some(head) = metadata.head().filter(|_| metadata.format_version > 1) else { return Ok(false) };
+    let positions_become_vectors = format == DeleteFormat::Vector && metadata.format_version == 2;
+    match (head.count("total-delete-files"), head.count("total-equality-deletes")) {
+        (Some(0), _) => Ok(false),
+        (Some(_), Some(keys)) => Ok(keys > 0 || positions_become_vectors),
+        _ => {
+            let list = ManifestList::of(call, Some(head))?;
+            Ok(list.manifests.iter().any(|manifest| manifest.holds_deletes && manifest.has_live_files()))
+        }
+    }
+}
+
+/// `files` are all of a snapshot's live files, and `tail` the keys that the tail deletes from them.
+pub fn resolve<'a>(
+    call: Call<'_>,
+    metadata: &'a Metadata,
+    files: &[&'a TableFile],
+    tail: Vec<Group<'a>>,
+    format: DeleteFormat,
+    budgets: Budgets,
+) -> Result<Resolution<'a>> {
+    let of = |content| files.iter().copied().filter(move |file| file.content == content);
+    let data: Vec<&TableFile> = of(Content::Data).collect();
+    let mut groups = Group::of_files(metadata, of(Content::EqualityDeletes))?;
+    groups.extend(tail);
+    let reach = Reach::new(&data, &groups);
+    // A vector hides every position-delete file of its data file, so it must include them.
+    let merged = of(Content::PositionDeletes).filter(|_| format == DeleteFormat::Vector);
+    let real = PositionDeletes::new(&data, merged);
+    if let Some(reason) = obstacle(&data, &reach, &real, budgets) {
+        return Ok(Resolution::PastBudget(reason));
+    }
+
+    let mut deleted = reach.resolve(call, metadata)?;
+    let keep_vector = real.merge_into(call, metadata, &mut deleted)?;
+    let deleted: Vec<_> = deleted.into_iter().map(|(index, positions)| (data[index], positions)).collect();
+    Ok(Resolution::Resolved(Resolved { deleted, format, keep_vector }))
+}
+
+/// Decided from the manifests alone, so that what is cached cannot change the answer.
+fn obstacle(
+    data: &[&TableFile],
+    reach: &Reach<'_>,
+    real: &PositionDeletes<'_>,
+    budgets: Budgets,
+) -> Option<String> {
+    let scanned: Vec<&TableFile> = reach.data_files().chain(real.files()).collect();
+    let rows: u64 = scanned.iter().map(|file| file.rows).sum();
+    let keys: u64 = reach.delete_files().map(|file| file.rows).sum();
+    let unreadable = |file: &&TableFile| file.format != Format::Parquet || file.rows > u64::from(u32::MAX);
+    let mut seen = HashSet::with_capacity(data.len());
+    if rows > budgets.resolve_rows {
+        Some(format!(
+            "{rows} rows would be scanned, and icestream.max-resolve-rows is {}",
+            budgets.resolve_rows
+        ))
+    } else if keys > budgets.deleted_keys {
+        Some(format!("its equality deletes hold {keys} keys, and the limit is {}", budgets.deleted_keys))
+    } else if let Some(file) = scanned.into_iter().chain(reach.delete_files()).find(unreadable) {
+        Some(format!("{} is not a Parquet file of fewer than 2^32 rows", file.path))
+    } else {
+        // One vector cannot tell two entries of a path apart.
+        data.iter()
+            .find(|file| !seen.insert(file.id))
+            .map(|file| format!("{} is in the table twice", file.path))
+    }
+}

@@ -1,0 +1,231 @@
+//! Finds the rows that equality deletes remove, doing only what earlier plans of the table have not.
+
+use std::collections::{BTreeMap, HashMap};
+
+use roaring::RoaringBitmap;
+
+use super::group::{Group, GroupName, KeySource, Scope};
+use super::key_scan;
+use super::key_table::KeyTable;
+use super::keys::Keys;
+use crate::Result;
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::table::manifest::{FileId, TableFile};
+use crate::table::metadata::Metadata;
+use crate::table::spec::Partition;
+
+/// What the first `sets` sets of a group that apply to a data file delete from it.
+#[derive(Default)]
+struct Applied {
+    sets: usize,
+    fingerprint: u128,
+    positions: RoaringBitmap,
+}
+
+/// Where the last plan of a table left off.
+#[derive(Default)]
+struct Progress(HashMap<GroupName, HashMap<FileId, Applied>>);
+
+impl Weigh for Progress {
+    fn bytes(&self) -> usize {
+        let applied = self.0.values().flat_map(HashMap::values);
+        256 * self.0.len() + applied.map(|applied| 192 + applied.positions.serialized_size()).sum::<usize>()
+    }
+}
+
+/// A data file and a group that applies to it.
+struct Pair {
+    file: usize,
+    group: usize,
+    first_set: usize,
+    may_match: bool,
+}
+
+/// A pair that has sets still to apply, from this one on.
+struct Pending {
+    pair: usize,
+    from_set: usize,
+}
+
+/// The keys of a group's sets from `first_set` on.
+struct Table {
+    keys: KeyTable,
+    first_set: usize,
+    /// Where each of those sets starts among the keys.
+    starts: Vec<u32>,
+}
+
+/// Which groups apply to which data files.
+pub struct Reach<'a> {
+    data: &'a [&'a TableFile],
+    groups: &'a [Group<'a>],
+    /// In the order of the data files.
+    pairs: Vec<Pair>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(data: &'a [&'a TableFile], groups: &'a [Group<'a>]) -> Self {
+        let (mut wide, mut local) = (Vec::new(), HashMap::<&Partition, Vec<usize>>::new());
+        for (index, group) in groups.iter().enumerate() {
+            match &group.name.scope {
+                Scope::Table => wide.push((index, None)),
+                Scope::Spec(id) => wide.push((index, Some(*id))),
+                Scope::Partition(partition) => local.entry(partition).or_default().push(index),
+            }
+        }
+        let mut pairs = Vec::new();
+        for (index, file) in data.iter().enumerate() {
+            let wide =
+                wide.iter().filter(|(_, spec_id)| spec_id.is_none_or(|id| id == file.partition.spec_id));
+            for group in wide.map(|(group, _)| group).chain(local.get(&file.partition).into_iter().flatten())
+            {
+                let first_set = groups[*group].first_for(file);
+                if first_set < groups[*group].sets.len() {
+                    let may_match = groups[*group].may_match(first_set, file);
+                    pairs.push(Pair { file: index, group: *group, first_set, may_match });
+                }
+            }
+        }
+        Self { data, groups, pairs }
+    }
+
+    /// The data files that a process with empty caches would scan.
+    pub fn data_files(&self) -> impl Iterator<Item = &'a TableFile> {
+        let of_each_file = self.pairs.chunk_by(|a, b| a.file == b.file);
+        of_each_file
+            .filter(|pairs| pairs.iter().any(|pair| pair.may_match))
+            .map(|pairs| self.data[pairs[0].file])
+    }
+
+    /// The delete files that it would read.
+    pub fn delete_files(&self) -> impl Iterator<Item = &'a TableFile> {
+        let needed = self.pairs.iter().filter(|pair| pair.may_match).map(|pair| (pair.group, pair.first_set));
+        self.files_from(earliest(needed)).map(|(_, file)| file)
+    }
+
+    /// The deleted positions of each data file that has any, by its index.
+    pub fn resolve(&self, call: Call<'_>, metadata: &Metadata) -> Result<BTreeMap<usize, RoaringBitmap>> {
+        let table = (&metadata.location, &metadata.uuid);
+        let mut before: Progress = call.cache().take(&table).unwrap_or_default();
+        let mut before: Vec<_> = self.groups.iter().map(|group| before.0.remove(&group.name)).collect();
+        let (mut positions, mut pending) = (Vec::with_capacity(self.pairs.len()), Vec::new());
+        for (index, pair) in self.pairs.iter().enumerate() {
+            let (group, file, first) = (&self.groups[pair.group], self.data[pair.file], pair.first_set);
+            let applied = before[pair.group].as_mut().and_then(|files| files.remove(&file.id));
+            let still_true = |applied: &Applied| {
+                group.fingerprint(first..first + applied.sets) == Some(applied.fingerprint)
+            };
+            let applied = applied.filter(still_true).unwrap_or_default();
+            if group.may_match(first + applied.sets, file) {
+                pending.push(Pending { pair: index, from_set: first + applied.sets });
+            }
+            positions.push(applied.positions);
+        }
+
+        let tables = self.tables(call, metadata, &pending)?;
+        for (pair, found) in self.probe(call, metadata, &pending, &tables)? {
+            positions[pair] |= found;
+        }
+
+        let mut deleted = BTreeMap::<usize, RoaringBitmap>::new();
+        let mut after: Vec<HashMap<FileId, Applied>> = self.groups.iter().map(|_| HashMap::new()).collect();
+        for (pair, positions) in self.pairs.iter().zip(positions) {
+            if !positions.is_empty() {
+                *deleted.entry(pair.file).or_default() |= &positions;
+            }
+            let sets = pair.first_set..self.groups[pair.group].sets.len();
+            let fingerprint = self.groups[pair.group].fingerprint(sets.clone()).unwrap_or_default();
+            after[pair.group]
+                .insert(self.data[pair.file].id, Applied { sets: sets.len(), fingerprint, positions });
+        }
+        let names = self.groups.iter().map(|group| group.name.clone());
+        call.cache().put::<Progress>(&table, Progress(names.zip(after).collect()));
+        Ok(deleted)
+    }
+
+    /// Each group's delete files from the given set on.
+    fn files_from(
+        &self,
+        sets: BTreeMap<usize, usize>,
+    ) -> impl Iterator<Item = (&'a Group<'a>, &'a TableFile)> {
+        sets.into_iter().flat_map(|(group, first)| {
+            let group = &self.groups[group];
+            group.sets[first..].iter().filter_map(move |set| match set.source {
+                KeySource::File(file) => Some((group, file)),
+                KeySource::Tail(_) => None,
+            })
+        })
+    }
+
+    fn tables(
+        &self,
+        call: Call<'_>,
+        metadata: &Metadata,
+        pending: &[Pending],
+    ) -> Result<HashMap<usize, Table>> {
+        let needed = earliest(pending.iter().map(|work| (self.pairs[work.pair].group, work.from_set)));
+        let files: Vec<_> =
+            self.files_from(needed.clone()).map(|(group, file)| (file, &group.columns[..])).collect();
+        // A delete file is applied once, so its keys are not worth room in the cache.
+        let read =
+            key_scan::fold(call, metadata, &files, || 0, |_, all: &mut Keys, batch| all.append(batch))?;
+        let mut read = read.into_iter();
+        let table = |(group, first_set): (usize, usize)| {
+            let (mut keys, mut starts) = (Keys::default(), Vec::new());
+            for set in &self.groups[group].sets[first_set..] {
+                starts.push(keys.len() as u32);
+                match &set.source {
+                    KeySource::File(_) => keys.append(&read.next().unwrap_or_default()),
+                    KeySource::Tail(tail) => keys.append(tail),
+                }
+            }
+            (group, Table { keys: KeyTable::new(keys), first_set, starts })
+        };
+        Ok(needed.into_iter().map(table).collect())
+    }
+
+    /// Scans each data file once for all the groups that share their key columns.
+    fn probe(
+        &self,
+        call: Call<'_>,
+        metadata: &Metadata,
+        pending: &[Pending],
+        tables: &HashMap<usize, Table>,
+    ) -> Result<Vec<(usize, RoaringBitmap)>> {
+        let mut scans = BTreeMap::<(usize, &[i32]), Vec<&Pending>>::new();
+        for work in pending {
+            let pair = &self.pairs[work.pair];
+            scans.entry((pair.file, &self.groups[pair.group].name.key_ids)).or_default().push(work);
+        }
+        let scans: Vec<Vec<&Pending>> = scans.into_values().collect();
+        let pairs = scans.iter().map(|scan| &self.pairs[scan[0].pair]);
+        let files: Vec<_> =
+            pairs.map(|pair| (self.data[pair.file], &self.groups[pair.group].columns[..])).collect();
+        let step = |scan: usize, (rows, found): &mut (u32, Vec<RoaringBitmap>), batch: &Keys| {
+            found.resize_with(scans[scan].len(), RoaringBitmap::new);
+            let mut matches = Vec::new();
+            for (work, found) in scans[scan].iter().zip(found) {
+                let table = &tables[&self.pairs[work.pair].group];
+                table.keys.find(batch, table.starts[work.from_set - table.first_set], *rows, &mut matches);
+                found.extend(matches.drain(..));
+            }
+            *rows += batch.len() as u32;
+        };
+        let found = key_scan::fold(call, metadata, &files, || call.cache().spare_bytes(), step)?;
+        let by_pair = scans
+            .iter()
+            .zip(found)
+            .flat_map(|(scan, (_, found))| scan.iter().map(|work| work.pair).zip(found));
+        Ok(by_pair.collect())
+    }
+}
+
+/// The lowest set given for each group.
+fn earliest(sets: impl Iterator<Item = (usize, usize)>) -> BTreeMap<usize, usize> {
+    let mut earliest = BTreeMap::new();
+    for (group, set) in sets {
+        earliest.entry(group).and_modify(|lowest: &mut usize| *lowest = set.min(*lowest)).or_insert(set);
+    }
+    earliest
+}

@@ -1,0 +1,131 @@
+//! Equality deletes, grouped by where they reach and which columns they match on.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use super::keys::Keys;
+use crate::Result;
+use crate::table::manifest::TableFile;
+use crate::table::metadata::Metadata;
+use crate::table::schema::Column;
+use crate::table::spec::Partition;
+use crate::table::value::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Table,
+    /// Every partition of one spec. Only a tail has such deletes.
+    Spec(i32),
+    Partition(Partition),
+}
+
+/// For each key column, a range that holds all deleted values. `None` where one may be null or anything.
+#[derive(Clone, Debug)]
+pub struct Hull(pub Vec<Option<RangeInclusive<Value>>>);
+
+impl Hull {
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let both = |(a, b): (&Option<RangeInclusive<Value>>, &Option<RangeInclusive<Value>>)| {
+            let (a, b) = (a.as_ref()?, b.as_ref()?);
+            Some(a.start().min(b.start()).clone()..=a.end().max(b.end()).clone())
+        };
+        Self(self.0.iter().zip(&other.0).map(both).collect())
+    }
+}
+
+pub enum KeySource<'a> {
+    File(&'a TableFile),
+    Tail(Arc<Keys>),
+}
+
+/// Keys that were deleted together.
+pub struct KeySet<'a> {
+    /// No other set has it.
+    pub id: u128,
+    pub sequence: i64,
+    pub hull: Hull,
+    pub source: KeySource<'a>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupName {
+    pub scope: Scope,
+    pub key_ids: Vec<i32>,
+    pub of_tail: bool,
+}
+
+/// Its sets are in the order of their sequence numbers, so those that apply to a data file are a suffix.
+/// Every question about a suffix is answered without walking it, which keeps a long history cheap.
+pub struct Group<'a> {
+    pub name: GroupName,
+    pub columns: Vec<&'a Column>,
+    pub sets: Vec<KeySet<'a>>,
+    /// The sum of the ids of the sets before each index.
+    id_sums: Vec<u128>,
+    /// The hull of the sets from each index on.
+    hulls: Vec<Hull>,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(metadata: &'a Metadata, name: GroupName, sets: Vec<KeySet<'a>>) -> Result<Self> {
+        let mut id_sums = vec![0u128];
+        for set in &sets {
+            id_sums.push(id_sums[id_sums.len() - 1].wrapping_add(set.id));
+        }
+        let mut hulls: Vec<Hull> = Vec::with_capacity(sets.len());
+        for set in sets.iter().rev() {
+            hulls.push(hulls.last().unwrap_or(&set.hull).union(&set.hull));
+        }
+        hulls.reverse();
+        Ok(Self { columns: metadata.schemas.columns(&name.key_ids)?, name, sets, id_sums, hulls })
+    }
+
+    pub fn of_files(metadata: &'a Metadata, files: impl Iterator<Item = &'a TableFile>) -> Result<Vec<Self>> {
+        let mut grouped: BTreeMap<(Option<&Partition>, Vec<i32>), Vec<&TableFile>> = BTreeMap::new();
+        for file in files {
+            let partition =
+                metadata.spec(file.partition.spec_id)?.is_partitioned().then_some(&file.partition);
+            let mut key_ids = file.equality_ids.clone();
+            key_ids.sort_unstable();
+            grouped.entry((partition, key_ids)).or_default().push(file);
+        }
+        let mut groups = Vec::with_capacity(grouped.len());
+        for ((partition, key_ids), mut files) in grouped {
+            files.sort_unstable_by_key(|file| (file.sequence, file.id));
+            let columns = metadata.schemas.columns(&key_ids)?;
+            let set = |file: &'a TableFile| {
+                let stats = &file.stats;
+                let range = |column: &&Column| {
+                    stats.bounds(column).filter(|_| stats.null_count(column.id) == Some(0))
+                };
+                let hull = Hull(columns.iter().map(range).collect());
+                KeySet { id: file.id.0, sequence: file.sequence, hull, source: KeySource::File(file) }
+            };
+            let scope = partition.cloned().map_or(Scope::Table, Scope::Partition);
+            let sets = files.into_iter().map(set).collect();
+            groups.push(Self::new(metadata, GroupName { scope, key_ids, of_tail: false }, sets)?);
+        }
+        Ok(groups)
+    }
+
+    /// The first set that applies to a data file. A delete never reaches rows of its own commit.
+    pub fn first_for(&self, file: &TableFile) -> usize {
+        self.sets.partition_point(|set| set.sequence <= file.sequence)
+    }
+
+    /// Equal for two runs of sets exactly when they hold the same sets.
+    pub fn fingerprint(&self, sets: Range<usize>) -> Option<u128> {
+        Some(self.id_sums.get(sets.end)?.wrapping_sub(self.id_sums[sets.start]))
+    }
+
+    /// Whether the bounds leave it possible that a set at `from` or later deletes a row of `file`.
+    pub fn may_match(&self, from: usize, file: &TableFile) -> bool {
+        let overlaps = |(deleted, column): (&Option<RangeInclusive<Value>>, &&Column)| {
+            let Some((deleted, held)) = deleted.as_ref().zip(file.stats.bounds(column)) else { return true };
+            deleted.start() <= held.end() && held.start() <= deleted.end()
+        };
+        self.hulls.get(from).is_some_and(|hull| hull.0.iter().zip(&self.columns).all(overlaps))
+    }
+}

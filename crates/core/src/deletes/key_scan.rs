@@ -1,0 +1,76 @@
+//! Goes through the keys of real files, from the cache where it has them.
+
+use std::hash::Hash;
+
+use iceberg::spec::PrimitiveType;
+
+use super::keys::Keys;
+use crate::Result;
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::table::columns;
+use crate::table::manifest::TableFile;
+use crate::table::metadata::Metadata;
+use crate::table::schema::Column;
+
+struct FileKeys(Vec<Keys>);
+
+impl Weigh for FileKeys {
+    fn bytes(&self) -> usize {
+        self.0.iter().map(Keys::bytes).sum()
+    }
+}
+
+type Wanted<'a> = (&'a TableFile, &'a [&'a Column]);
+
+fn name<'a>((file, columns): &Wanted<'a>) -> impl Hash + use<'a> {
+    (file.id, file.length, columns.iter().map(|column| (column.id, &column.ty)).collect::<Vec<_>>())
+}
+
+fn expected_bytes((file, columns): &Wanted<'_>) -> u64 {
+    let is_integer = matches!(columns, [Column { ty: PrimitiveType::Int | PrimitiveType::Long, .. }]);
+    file.rows * if is_integer { 8 } else { 16 }
+}
+
+/// Folds each file's keys, batch by batch in row order, into a `T`. Files are taken in parallel.
+/// Keys that had to be read are cached as far as `spare_bytes` gives room, which it is asked for once.
+pub fn fold<T: Default + Send>(
+    call: Call<'_>,
+    metadata: &Metadata,
+    wanted: &[Wanted<'_>],
+    spare_bytes: impl FnOnce() -> u64,
+    step: impl Fn(usize, &mut T, &Keys) + Sync,
+) -> Result<Vec<T>> {
+    let shared = call.shared;
+    let (mut cached, mut unread) = (Vec::new(), Vec::new());
+    for (index, file) in wanted.iter().enumerate() {
+        match shared.cache.get::<FileKeys>(&name(file)) {
+            Some(keys) => cached.push((index, keys)),
+            None => unread.push(index),
+        }
+    }
+    let mut folded = call.map(&cached, |(index, keys)| {
+        let mut state = T::default();
+        keys.0.iter().for_each(|batch| step(*index, &mut state, batch));
+        Ok((*index, state))
+    })?;
+
+    let files: Vec<Wanted<'_>> = unread.iter().map(|index| wanted[*index]).collect();
+    let mut room = if files.is_empty() { 0 } else { spare_bytes() };
+    let fits = |file| room.checked_sub(expected_bytes(file)).map(|left| room = left).is_some();
+    let keep: Vec<bool> = files.iter().map(fits).collect();
+    folded.extend(columns::scan(call, metadata, &files, |at, batches| {
+        let (mut state, mut kept) = (T::default(), Vec::new());
+        for batch in batches {
+            let keys = Keys::of(&batch?, &shared.ports.key_secret);
+            step(unread[at], &mut state, &keys);
+            kept.extend(keep[at].then_some(keys));
+        }
+        if keep[at] {
+            shared.cache.put::<FileKeys>(&name(&files[at]), FileKeys(kept));
+        }
+        Ok((unread[at], state))
+    })?);
+    folded.sort_unstable_by_key(|(index, _)| *index);
+    Ok(folded.into_iter().map(|(_, state)| state).collect())
+}

@@ -1,0 +1,210 @@
+//! Virtual paths: `<table>/_icestream/v1-<kind>-<base64url>.<extension>`.
+//!
+//! A path holds all that shapes its file's bytes, or names an immutable file that does, and never a secret.
+//! Any change to the bytes that a path stands for needs a new version.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Budgets, DeleteFormat};
+use crate::ports::Span;
+use crate::{Error, Offsets, Result};
+
+const FOLDER: &str = "/_icestream";
+const VERSION: &str = "v1";
+
+/// A real metadata file, with the hash that proves it unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct MetadataFile {
+    pub location: String,
+    pub hash: u128,
+}
+
+/// All that a virtual snapshot is made from. Loading a table fixes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Inputs {
+    pub metadata: MetadataFile,
+    pub delete_format: DeleteFormat,
+    pub budgets: Budgets,
+    pub watermark: Offsets,
+    pub cut: Offsets,
+    /// `None` when there is nothing between the watermark and the cut.
+    pub tail: Option<TailInputs>,
+    /// Why the view lacks a tail that it should have.
+    pub left_out: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct TailInputs {
+    pub spec_id: i32,
+    /// See [`crate::ports::TopicExtent::epoch`].
+    pub epoch: u64,
+}
+
+/// The rows that one segment has in one table partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TailFile {
+    pub metadata: MetadataFile,
+    pub tail: TailInputs,
+    pub span: Span,
+    /// Which of the segment's table partitions, in the order of their first records.
+    pub part: u32,
+    pub hash: u128,
+}
+
+/// The deleted rows of one data file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Positions {
+    pub data_file: String,
+    /// See [`crate::encode::positions::pack`].
+    pub packed: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum VirtualPath {
+    /// The metadata of a view that adds no snapshot.
+    UnchangedMetadata(MetadataFile),
+    Metadata(Inputs),
+    ManifestList(Inputs),
+    Manifest {
+        inputs: Inputs,
+        hash: u128,
+    },
+    Tail(TailFile),
+    Vector(Positions),
+    PositionDeletes(Positions),
+    EqualityDeletes {
+        inputs: Inputs,
+        hash: u128,
+    },
+}
+
+impl VirtualPath {
+    /// Readers pick a file's format by its extension. The kind is for people.
+    fn kind_and_extension(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::UnchangedMetadata(_) | Self::Metadata(_) => ("view", "metadata.json"),
+            Self::ManifestList(_) => ("list", "avro"),
+            Self::Manifest { .. } => ("manifest", "avro"),
+            Self::Tail(_) => ("tail", "parquet"),
+            Self::Vector(_) => ("vector", "puffin"),
+            Self::PositionDeletes(_) => ("positions", "parquet"),
+            Self::EqualityDeletes { .. } => ("keys", "parquet"),
+        }
+    }
+
+    pub fn under(&self, table_location: &str) -> Result<String> {
+        let mut payload = postcard::to_stdvec(self)?;
+        payload.extend(crc32fast::hash(&payload).to_le_bytes());
+        let (kind, extension) = self.kind_and_extension();
+        let mut path = format!("{}{FOLDER}/{VERSION}-{kind}-", table_location.trim_end_matches('/'));
+        URL_SAFE_NO_PAD.encode_string(payload, &mut path);
+        path.extend([".", extension]);
+        Ok(path)
+    }
+
+    pub fn parse(path: &str) -> Result<Self> {
+        let damaged = || Error::corrupt("it is not a whole IceStream path. Run the query again");
+        let (_, name) = split(path).ok_or_else(damaged)?;
+        let (version, name) = name.split_once('-').ok_or_else(damaged)?;
+        if version != VERSION {
+            return Err(Error::config(format!(
+                "this IceStream reads paths of version {VERSION} only. Run the same release in every process"
+            )));
+        }
+        let (kind, name) = name.split_once('-').ok_or_else(damaged)?;
+        let (payload, extension) = name.split_once('.').ok_or_else(damaged)?;
+        let payload = URL_SAFE_NO_PAD.decode(payload).map_err(|_| damaged())?;
+        let (payload, crc) = payload.split_last_chunk().ok_or_else(damaged)?;
+        if crc32fast::hash(payload) != u32::from_le_bytes(*crc) {
+            return Err(damaged());
+        }
+        let parsed: Self = postcard::from_bytes(payload).map_err(|_| damaged())?;
+        if parsed.kind_and_extension() == (kind, extension) { Ok(parsed) } else { Err(damaged()) }
+    }
+
+    fn metadata(self) -> Option<MetadataFile> {
+        match self {
+            Self::UnchangedMetadata(metadata) | Self::Tail(TailFile { metadata, .. }) => Some(metadata),
+            Self::Metadata(inputs)
+            | Self::ManifestList(inputs)
+            | Self::Manifest { inputs, .. }
+            | Self::EqualityDeletes { inputs, .. } => Some(inputs.metadata),
+            Self::Vector(_) | Self::PositionDeletes(_) => None,
+        }
+    }
+}
+
+/// The table's location and the file's name.
+pub(crate) fn split(path: &str) -> Option<(&str, &str)> {
+    let (folder, name) = path.rsplit_once('/')?;
+    Some((folder.strip_suffix(FOLDER)?, name))
+}
+
+pub fn is_virtual(path: &str) -> bool {
+    split(path).is_some()
+}
+
+/// The real metadata file that a virtual file is made from. Vectors and position deletes name none.
+///
+/// A door that serves several users checks that the caller can read it, since the cache is shared.
+pub fn real_metadata(path: &str) -> Result<Option<String>> {
+    Ok(VirtualPath::parse(path)?.metadata().map(|metadata| metadata.location))
+}
+
+/// A path fit for a message. A vector's can be a megabyte long.
+pub fn shorten(path: &str) -> Cow<'_, str> {
+    match split(path) {
+        Some((table, name)) if name.len() > 64 => {
+            let start = &name[..name.floor_char_boundary(32)];
+            let end = &name[name.ceil_char_boundary(name.len() - 20)..];
+            Cow::Owned(format!("{table}{FOLDER}/{start}...{end}"))
+        }
+        _ => Cow::Borrowed(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn vector(bytes: usize) -> VirtualPath {
+        VirtualPath::Vector(Positions {
+            data_file: "s3://b/t/data/ü 1.parquet".into(),
+            packed: vec![7; bytes],
+        })
+    }
+
+    #[test]
+    fn a_path_gives_back_what_was_put_in() {
+        let path = vector(10).under("s3://b/t/").unwrap();
+        assert!(path.starts_with("s3://b/t/_icestream/v1-vector-") && path.ends_with(".puffin"), "{path}");
+        assert_eq!(VirtualPath::parse(&path).unwrap(), vector(10));
+    }
+
+    #[test]
+    fn a_changed_or_cut_name_is_refused() {
+        let path = vector(10).under("t").unwrap();
+        for at in "t/_icestream/".len()..path.len() {
+            let other = if &path[at..=at] == "A" { "B" } else { "A" };
+            assert!(VirtualPath::parse(&format!("{}{other}{}", &path[..at], &path[at + 1..])).is_err());
+            assert!(VirtualPath::parse(&path[..at]).is_err());
+        }
+    }
+
+    #[test]
+    fn only_the_parent_folder_makes_a_path_virtual() {
+        assert!(is_virtual("s3://b/t/_icestream/x"));
+        assert!(!is_virtual("s3://b/_icestream/t/data/x.parquet"));
+        assert!(!is_virtual("s3://b/t/my_icestream/x.parquet"));
+    }
+
+    #[test]
+    fn long_paths_are_shortened() {
+        let path = vector(100_000).under("s3://b/t").unwrap();
+        assert!(shorten(&path).len() < 100 && shorten(&path).ends_with(".puffin"));
+    }
+}

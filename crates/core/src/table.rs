@@ -1,0 +1,13 @@
+//! The real table, as it lies in storage: its metadata, its manifests and the columns of its files.
+
+mod avro;
+pub mod cells;
+pub mod columns;
+pub mod manifest;
+pub mod manifest_list;
+pub mod metadata;
+pub mod parquet;
+pub mod schema;
+pub mod spec;
+pub mod stats;
+pub mod value;

@@ -1,0 +1,95 @@
+//! Reads primitive columns of real files by field id, as the current schema sees them.
+
+use ::parquet::schema::types::SchemaDescriptor;
+use iceberg::spec::{MappedField, NameMapping};
+
+use super::cells::{Cells, leaf};
+use super::manifest::TableFile;
+use super::metadata::Metadata;
+use super::parquet;
+use super::schema::Column;
+use super::value::Value;
+use crate::call::Call;
+use crate::{Error, Result};
+
+/// The wanted columns of a file's next rows.
+pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Vec<Cells>>>;
+
+/// Gives what `each` makes of each file's batches, in order. Files are scanned in parallel.
+pub fn scan<T: Send>(
+    call: Call<'_>,
+    metadata: &Metadata,
+    wanted: &[(&TableFile, &[&Column])],
+    each: impl Fn(usize, Batches<'_>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mapping = metadata.properties.get("schema.name-mapping.default");
+    let mapping: Option<NameMapping> = mapping.map(|json| serde_json::from_str(json)).transpose()?;
+    let find = |schema: &SchemaDescriptor, column: &Column| find_leaf(schema, column.id, mapping.as_ref());
+    let files: Vec<&TableFile> = wanted.iter().map(|(file, _)| *file).collect();
+    parquet::scan(
+        call,
+        &files,
+        |index, schema| wanted[index].1.iter().filter_map(|column| find(schema, column)).collect(),
+        |index, opened| {
+            let (file, columns) = wanted[index];
+            let source = |column: &&Column| match find(opened.schema(), column) {
+                Some(leaf) => Ok(Source::Stored(opened.schema().column(leaf).path().parts().to_vec())),
+                None => absent_value(metadata, file, column).map(Source::Constant),
+            };
+            let sources: Vec<Source> = columns.iter().map(source).collect::<Result<_>>()?;
+            let mut batches = opened.batches()?.map(|batch| {
+                let batch = batch?;
+                let cells = |(source, column): (&Source, &&Column)| match source {
+                    Source::Stored(path) => Cells::of(&leaf(&batch, path)?, &column.ty),
+                    Source::Constant(value) => Cells::repeat(value, &column.ty, batch.num_rows()),
+                };
+                sources.iter().zip(columns).map(cells).collect()
+            });
+            each(index, &mut batches)
+        },
+    )
+}
+
+enum Source {
+    Stored(Vec<String>),
+    Constant(Value),
+}
+
+/// An imported file has no field ids. Iceberg then goes by the table's name mapping, or else by position.
+fn find_leaf(schema: &SchemaDescriptor, id: i32, mapping: Option<&NameMapping>) -> Option<usize> {
+    let has_ids = schema.root_schema().get_fields().iter().any(|field| field.get_basic_info().has_id());
+    (0..schema.num_columns()).find(|leaf| {
+        let column = &schema.columns()[*leaf];
+        let (info, path) = (column.self_type().get_basic_info(), column.path().parts());
+        match mapping {
+            _ if has_ids => info.has_id() && info.id() == id,
+            Some(mapping) => mapped_id(&mut mapping.fields().iter(), path) == Some(id),
+            None => path.len() == 1 && schema.get_column_root_idx(*leaf) + 1 == id as usize,
+        }
+    })
+}
+
+fn mapped_id(fields: &mut dyn Iterator<Item = &MappedField>, path: &[String]) -> Option<i32> {
+    let (name, rest) = path.split_first()?;
+    let field = Iterator::find(&mut &mut *fields, |field| field.names().contains(name))?;
+    if rest.is_empty() {
+        field.field_id()
+    } else {
+        mapped_id(&mut field.fields().iter().map(AsRef::as_ref), rest)
+    }
+}
+
+/// What a file holds in a column that it does not store.
+fn absent_value(metadata: &Metadata, file: &TableFile, column: &Column) -> Result<Value> {
+    let mut fields = metadata.spec(file.partition.spec_id)?.fields.iter().zip(&file.partition.values);
+    match fields.find(|(field, _)| field.transform == "identity" && field.source_id == column.id) {
+        Some((_, value)) => Ok(value.clone()),
+        // The value would depend on whether each row's struct is null.
+        None if column.nested && column.initial_default != Value::Null => Err(Error::config(format!(
+            "the file is older than the nested column {}, which has a default. Compact the table with an \
+             ordinary catalog, or set icestream.max-resolve-rows=0",
+            column.name
+        ))),
+        None => Ok(column.initial_default.clone()),
+    }
+}

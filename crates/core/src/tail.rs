@@ -1,0 +1,145 @@
+//! The records from the watermark to the cut, as the files and deletes that the sink would commit.
+
+pub mod equality_deletes;
+mod partitioner;
+pub mod recipe;
+mod replay;
+pub mod segment;
+mod summary;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use roaring::RoaringBitmap;
+
+use self::recipe::Recipe;
+use self::replay::{Outcome, Replay};
+use self::segment::Reader;
+use self::summary::Summary;
+use crate::call::Call;
+use crate::deletes::group::{Group, GroupName, KeySet, KeySource};
+use crate::encode::parquet::Described;
+use crate::path::{Inputs, TailFile, TailInputs};
+use crate::ports::Span;
+use crate::table::metadata::Metadata;
+use crate::table::spec::Partition;
+use crate::{Error, ErrorKind, Offsets, Result};
+
+/// What lies between a watermark and a cut, in topic and partition order.
+pub fn spans<'a>(watermark: &'a Offsets, cut: &'a Offsets) -> impl Iterator<Item = Span> + 'a {
+    watermark.iter().filter_map(|(topic, partition, start)| {
+        let end = cut.get(topic, partition).filter(|end| *end > start)?;
+        Some(Span { topic: topic.to_owned(), partition, offsets: start..end })
+    })
+}
+
+pub struct Tail {
+    recipe: Arc<Recipe>,
+    inputs: TailInputs,
+    /// In the order in which their records apply.
+    segments: Vec<Arc<Summary>>,
+    outcome: Outcome,
+}
+
+/// A data file of the tail.
+pub struct File<'a> {
+    pub name: TailFile,
+    pub partition: &'a Partition,
+    pub described: &'a Described,
+    /// Rows that a later record replaced or deleted.
+    pub dead: Option<&'a RoaringBitmap>,
+}
+
+impl Tail {
+    /// `None` when the inputs have no tail.
+    pub fn of(call: Call<'_>, metadata: &Metadata, inputs: &Inputs) -> Result<Option<Self>> {
+        let Some(tail) = inputs.tail else { return Ok(None) };
+        let recipe = Recipe::of(call, metadata, tail.spec_id)?;
+        let reader = Reader { shared: call.shared, recipe: &recipe, epoch: tail.epoch };
+        let spans: Vec<Span> = spans(&inputs.watermark, &inputs.cut).collect();
+        let segments = call.map(&spans, |span| Summary::of_each_segment(&reader, span))?.concat();
+
+        let (cache, table) = (call.cache(), (&metadata.location, recipe.id));
+        let mut outcome = Outcome::default();
+        if !recipe.key_paths.is_empty() {
+            let _lock = cache.lock::<Replay>(&table);
+            let replay = Replay::advance(cache.take(&table), &recipe, &segments, cache.unique());
+            outcome = replay.outcome(&segments);
+            cache.put::<Replay>(&table, replay);
+        }
+        Ok(Some(Self { recipe, inputs: tail, segments, outcome }))
+    }
+
+    /// Those that still have a row.
+    pub fn files<'a>(&'a self, metadata: &'a Metadata) -> impl Iterator<Item = File<'a>> {
+        self.segments.iter().enumerate().flat_map(move |(at, segment)| {
+            segment.parts.iter().zip(0..).filter_map(move |(part, number)| {
+                let described = part.file.as_ref()?;
+                let dead = self
+                    .outcome
+                    .dead
+                    .get(at)
+                    .map(|parts| &parts[number as usize])
+                    .filter(|dead| !dead.is_empty());
+                let (metadata, span) = (metadata.file.clone(), segment.span.clone());
+                let name = TailFile { metadata, tail: self.inputs, span, part: number, hash: described.hash };
+                let file = File { name, partition: &part.partition, described, dead };
+                dead.is_none_or(|dead| dead.len() < described.rows).then_some(file)
+            })
+        })
+    }
+
+    /// The keys that the tail deletes from committed files.
+    pub fn groups<'a>(&self, metadata: &'a Metadata) -> Result<Vec<Group<'a>>> {
+        let hulls = self.segments.iter().filter_map(|segment| segment.hull.clone());
+        let Some(hull) = hulls.reduce(|all, hull| all.union(&hull)) else { return Ok(Vec::new()) };
+        let mut groups = Vec::new();
+        for (scope, batches) in &self.outcome.deleted {
+            let set = |(id, keys): &(u128, Arc<_>)| KeySet {
+                id: *id,
+                sequence: i64::MAX,
+                hull: hull.clone(),
+                source: KeySource::Tail(Arc::clone(keys)),
+            };
+            let name = GroupName {
+                scope: scope.clone(),
+                key_ids: self.recipe.binding.key_ids.clone(),
+                of_tail: true,
+            };
+            groups.push(Group::new(metadata, name, batches.iter().map(set).collect())?);
+        }
+        Ok(groups)
+    }
+
+    /// How many bad records were left out.
+    pub fn skipped_records(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.skipped).sum()
+    }
+}
+
+/// The bytes of a tail file, remade from Kafka if this process does not have them.
+pub fn open(call: Call<'_>, file: &TailFile) -> Result<Bytes> {
+    call.shared.config.check_topic(&file.span.topic)?;
+    let bytes = call.cache().get_or_make(&file.hash, || {
+        let metadata = Metadata::named(call, &file.metadata)?;
+        let recipe = Recipe::of(call, &metadata, file.tail.spec_id)?;
+        let reader = Reader { shared: call.shared, recipe: &recipe, epoch: file.tail.epoch };
+        let segment = reader.read_one(&file.span)?;
+        let layout = segment.layout(&file.span.offsets);
+        let made =
+            layout.inserts.get(file.part as usize).map(|rows| segment.encode(&recipe, rows)).transpose()?;
+        made.filter(|(_, made)| made.hash == file.hash)
+            .map(|(bytes, _)| bytes)
+            .ok_or_else(|| changed(&file.span))
+    })?;
+    Ok(Bytes::clone(&bytes))
+}
+
+/// Kafka no longer holds what a plan was made from.
+pub fn changed(range: impl std::fmt::Display) -> Error {
+    let message = format!(
+        "{range} no longer hold the records that the query was planned on: the topic has been compacted or \
+         recreated since, or two processes run different releases. Run the query again"
+    );
+    Error::new(ErrorKind::Tail, message)
+}

@@ -1,0 +1,159 @@
+//! All that decides what becomes of a record: the binding, the schema and the sink's partition spec.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use iceberg::spec::{PrimitiveType, Schema, StructType, Type};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::partitioner::Partitioner;
+use crate::binding::{Binding, WriteMode};
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::decode::Decoder;
+use crate::deletes::group::Scope;
+use crate::ports::Span;
+use crate::properties::PREFIX;
+use crate::table::cells::{Cells, leaf};
+use crate::table::metadata::Metadata;
+use crate::table::spec::{Partition, Spec};
+use crate::{Error, Result};
+
+/// A table's binding, with the schema that it was checked against.
+pub struct Bound {
+    pub binding: Binding,
+    pub schema: Schema,
+}
+
+impl Weigh for Option<Bound> {
+    fn bytes(&self) -> usize {
+        self.as_ref().map_or(0, |bound| schema_bytes(&bound.schema))
+    }
+}
+
+fn schema_bytes(schema: &Schema) -> usize {
+    1024 * schema.field_id_to_fields().len()
+}
+
+impl Bound {
+    /// `None` for a table with no topic.
+    pub fn of(call: Call<'_>, metadata: &Metadata) -> Result<Arc<Option<Self>>> {
+        call.cache().get_or_make(&metadata.file, || {
+            crate::binding::check_names(&metadata.properties)?;
+            if !metadata.properties.contains_key("icestream.topic") {
+                return Ok(None);
+            }
+            let schema = metadata.schemas.parse_current()?;
+            let Some(binding) = Binding::parse(&metadata.properties, &schema)? else { return Ok(None) };
+            binding.topics.iter().try_for_each(|topic| call.shared.config.check_topic(topic))?;
+            if metadata.format_version == 1 && binding.write_mode != WriteMode::Append {
+                return Err(Error::config(
+                    "a table of format v1 has no deletes, so its icestream.write-mode can only be append. \
+                     Set that, or upgrade the table with 'format-version'='2'",
+                ));
+            }
+            Ok(Some(Self { binding, schema }))
+        })
+    }
+}
+
+/// A primitive column of decoded rows.
+pub struct Leaf {
+    pub path: Vec<String>,
+    pub ty: PrimitiveType,
+}
+
+impl Leaf {
+    pub fn find(fields: &StructType, id: i32) -> Option<Self> {
+        fields.fields().iter().find_map(|field| {
+            let mut leaf = match &*field.field_type {
+                Type::Primitive(ty) if field.id == id => Self { path: Vec::new(), ty: ty.clone() },
+                Type::Struct(inner) => Self::find(inner, id)?,
+                _ => return None,
+            };
+            leaf.path.insert(0, field.name.clone());
+            Some(leaf)
+        })
+    }
+
+    pub fn of(schema: &Schema, id: i32) -> Result<Self> {
+        Self::find(schema.as_struct(), id).ok_or_else(|| {
+            Error::config(format!(
+                "field {id} is a key or a partition source, so it must be a primitive column"
+            ))
+        })
+    }
+
+    pub fn cells(&self, rows: &RecordBatch) -> Result<Cells> {
+        Cells::of(&leaf(rows, &self.path)?, &self.ty)
+    }
+}
+
+pub struct Recipe {
+    /// Stays the same from commit to commit, so that decoded segments outlive the metadata file.
+    pub id: u64,
+    pub binding: Binding,
+    pub schema: Schema,
+    pub spec: Spec,
+    pub partitioner: Partitioner,
+    /// Empty in append mode.
+    pub key_paths: Vec<Leaf>,
+}
+
+impl Weigh for Recipe {
+    fn bytes(&self) -> usize {
+        schema_bytes(&self.schema)
+    }
+}
+
+impl Recipe {
+    pub fn of(call: Call<'_>, metadata: &Metadata, spec_id: i32) -> Result<Arc<Self>> {
+        call.cache().get_or_make(&(&metadata.file, spec_id), || {
+            let bound = Bound::of(call, metadata)?;
+            let Some(Bound { binding, schema }) = &*bound else {
+                return Err(Error::corrupt("a tail was asked of a table that has no topic"));
+            };
+            let spec = metadata.spec(spec_id)?.clone();
+            let properties: Vec<_> =
+                metadata.properties.iter().filter(|(key, _)| key.starts_with(PREFIX)).collect();
+            let mut id = Xxh3::with_secret(call.shared.ports.key_secret);
+            (metadata.schemas.current().to_string(), &spec, properties).hash(&mut id);
+            Ok(Self {
+                id: id.finish(),
+                partitioner: Partitioner::new(&spec, schema, spec.types(&metadata.schemas)?)?,
+                key_paths: binding.key_ids.iter().map(|id| Leaf::of(schema, *id)).collect::<Result<_>>()?,
+                binding: binding.clone(),
+                schema: schema.clone(),
+                spec,
+            })
+        })
+    }
+
+    pub fn decoder(&self, span: &Span) -> Result<Decoder> {
+        let sources: Vec<i32> = self.spec.source_ids().collect();
+        Decoder::new(&self.binding, &self.schema, &sources, &span.topic, span.partition)
+    }
+
+    pub fn primitive_type(&self, id: i32) -> Option<PrimitiveType> {
+        self.schema.field_by_id(id)?.field_type.as_primitive_type().cloned()
+    }
+
+    /// Whether every record, and not only a delete, removes its key's committed rows.
+    pub fn upserts(&self) -> bool {
+        self.binding.write_mode == WriteMode::Upsert || self.binding.retracts_from_state()
+    }
+
+    /// Where a record of this partition deletes.
+    pub fn scope(&self, partition: &Partition) -> Scope {
+        let key_may_move = self.spec.source_ids().any(|id| !self.binding.key_ids.contains(&id));
+        if !self.spec.is_partitioned() {
+            Scope::Table
+        } else if key_may_move && self.binding.retracts_from_state() {
+            // Flink retracts the row that it remembers, in whichever partition that lies.
+            Scope::Spec(self.spec.spec_id)
+        } else {
+            Scope::Partition(partition.clone())
+        }
+    }
+}

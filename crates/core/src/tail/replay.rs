@@ -1,0 +1,210 @@
+//! Plays the tail's changes as the sink's writer would within one commit.
+//!
+//! The writer remembers the row that it last wrote for each key. A later change of that key removes this row
+//! by position. A delete that finds no such row reaches the committed rows instead, and so does every change
+//! of an upsert. The state is kept between plans, so a longer tail costs only its new records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
+use roaring::RoaringBitmap;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::recipe::Recipe;
+use super::summary::Summary;
+use crate::cache::Weigh;
+use crate::decode::Change;
+use crate::deletes::group::Scope;
+use crate::deletes::keys::{Key, Keys};
+
+/// Keys in the batches in which they became known, each with an id of its own.
+type Batches = Vec<(u128, Arc<Keys>)>;
+
+#[derive(Default)]
+pub struct Outcome {
+    /// For each segment and each of its parts, the rows that are gone.
+    pub dead: Vec<Vec<RoaringBitmap>>,
+    /// For each segment, the changes that delete committed rows.
+    pub deleting: Vec<RoaringBitmap>,
+    /// The keys of those changes.
+    pub deleted: Vec<(Scope, Batches)>,
+}
+
+/// A key's last change: the file that it went to, and its row there unless it was a delete.
+#[derive(Clone, Copy)]
+struct Last {
+    file: u32,
+    row: u32,
+}
+
+const NO_ROW: u32 = u32::MAX;
+
+/// A part of a segment.
+struct File {
+    /// The rank of its Kafka partition.
+    source: usize,
+    scope: usize,
+    rows: u32,
+    dead: RoaringBitmap,
+}
+
+#[derive(Default)]
+struct Writer {
+    last: HashMap<Key, Last>,
+    deleted: Batches,
+    newly_deleted: Keys,
+}
+
+/// How far a segment has been played.
+#[derive(Default)]
+struct Played {
+    generation: u64,
+    end: i64,
+    changes: usize,
+    files: Vec<u32>,
+    deleting: RoaringBitmap,
+}
+
+type SegmentName = (String, i32, i64);
+
+fn name(segment: &Summary) -> SegmentName {
+    (segment.span.topic.clone(), segment.span.partition, segment.span.offsets.start)
+}
+
+#[derive(Default)]
+pub struct Replay {
+    played: BTreeMap<SegmentName, Played>,
+    files: Vec<File>,
+    scopes: BTreeMap<Scope, usize>,
+    writers: Vec<Writer>,
+}
+
+impl Weigh for Replay {
+    fn bytes(&self) -> usize {
+        let batches =
+            self.writers.iter().flat_map(|writer| &writer.deleted).map(|(_, keys)| 64 + keys.bytes());
+        let tables = self.writers.iter().map(|writer| 256 + writer.last.allocation_size());
+        let files = self.files.iter().map(|file| size_of::<File>() + file.dead.serialized_size());
+        let played = self.played.values().map(|played| 128 + played.deleting.serialized_size());
+        batches.chain(tables).chain(files).chain(played).sum()
+    }
+}
+
+impl Replay {
+    /// The state after `segments`, from an earlier one where that is a beginning of them.
+    /// `unique` differs from call to call.
+    pub fn advance(earlier: Option<Self>, recipe: &Recipe, segments: &[Arc<Summary>], unique: u64) -> Self {
+        let mut replay = earlier.filter(|earlier| earlier.begins(segments)).unwrap_or_default();
+        if !replay.play(recipe, segments) {
+            replay = Self::default();
+            replay.play(recipe, segments);
+        }
+        for writer in replay.writers.iter_mut().filter(|writer| !writer.newly_deleted.is_empty()) {
+            let keys = std::mem::take(&mut writer.newly_deleted);
+            writer.deleted.push((xxh3_128(&unique.to_le_bytes()), Arc::new(keys)));
+        }
+        replay
+    }
+
+    pub fn outcome(&self, segments: &[Arc<Summary>]) -> Outcome {
+        let played = || segments.iter().map(|segment| &self.played[&name(segment)]);
+        let dead = |played: &Played| {
+            played.files.iter().map(|file| self.files[*file as usize].dead.clone()).collect()
+        };
+        let deleted =
+            self.scopes.iter().map(|(scope, writer)| (scope.clone(), self.writers[*writer].deleted.clone()));
+        Outcome {
+            dead: played().map(dead).collect(),
+            deleting: played().map(|played| played.deleting.clone()).collect(),
+            deleted: deleted.filter(|(_, batches)| !batches.is_empty()).collect(),
+        }
+    }
+
+    /// Whether each Kafka partition's segments go on from those already played.
+    fn begins(&self, segments: &[Arc<Summary>]) -> bool {
+        let mut matched = 0;
+        for segments in by_source(segments) {
+            let mut whole_so_far = true;
+            for segment in segments {
+                let played = self.played.get(&name(segment));
+                if let Some(played) = played {
+                    if !whole_so_far
+                        || played.generation != segment.generation
+                        || played.end > segment.span.offsets.end
+                    {
+                        return false;
+                    }
+                    matched += 1;
+                }
+                whole_so_far = played.is_some_and(|played| played.end == segment.span.offsets.end);
+            }
+        }
+        matched == self.played.len()
+    }
+
+    /// Changes count in topic, partition and offset order. So this gives up, with `false`, on a new change
+    /// whose key a later Kafka partition has already changed. From an empty state that cannot happen.
+    fn play(&mut self, recipe: &Recipe, segments: &[Arc<Summary>]) -> bool {
+        let upserts = recipe.upserts();
+        let expected_keys = segments.iter().map(|segment| segment.changes.len()).sum::<usize>();
+        let sources =
+            by_source(segments).enumerate().flat_map(|(rank, all)| all.iter().map(move |one| (rank, one)));
+        for (source, segment) in sources.clone() {
+            let played = self.played.entry(name(segment)).or_default();
+            for part in &segment.parts[played.files.len()..] {
+                let scope = *self.scopes.entry(recipe.scope(&part.partition)).or_insert(self.writers.len());
+                self.writers.resize_with(self.scopes.len(), Writer::default);
+                played.files.push(self.files.len() as u32);
+                self.files.push(File { source, scope, rows: 0, dead: RoaringBitmap::new() });
+            }
+            // A partition whose tail was empty until now moves the ranks of those after it.
+            played.files.iter().for_each(|file| self.files[*file as usize].source = source);
+        }
+        let expected_keys = expected_keys / self.writers.len().max(1);
+        self.writers
+            .iter_mut()
+            .filter(|writer| writer.last.is_empty())
+            .for_each(|writer| writer.last.reserve(expected_keys));
+
+        for (source, segment) in sources {
+            let played = self.played.entry(name(segment)).or_default();
+            let mut deleting = Vec::new();
+            for at in played.changes..segment.changes.len() {
+                let (key, number) = (segment.keys.get(at), played.files[segment.part_of[at] as usize]);
+                let (is_insert, file) =
+                    (segment.changes[at] == Change::Insert, &mut self.files[number as usize]);
+                let this = Last { file: number, row: if is_insert { file.rows } else { NO_ROW } };
+                file.rows += u32::from(is_insert);
+                let writer = &mut self.writers[file.scope];
+                let before = match writer.last.entry(key) {
+                    Entry::Occupied(mut entry) => Some(entry.insert(this)),
+                    Entry::Vacant(entry) => {
+                        entry.insert(this);
+                        None
+                    }
+                };
+                if before.is_some_and(|before| self.files[before.file as usize].source > source) {
+                    return false;
+                }
+                match before.filter(|before| before.row != NO_ROW) {
+                    Some(before) => drop(self.files[before.file as usize].dead.insert(before.row)),
+                    None if (upserts && before.is_none()) || (!upserts && !is_insert) => {
+                        writer.newly_deleted.push(key);
+                        deleting.push(at as u32);
+                    }
+                    None => {}
+                }
+            }
+            played.deleting.extend(deleting);
+            (played.generation, played.end) = (segment.generation, segment.span.offsets.end);
+            played.changes = segment.changes.len();
+        }
+        true
+    }
+}
+
+fn by_source(segments: &[Arc<Summary>]) -> impl Iterator<Item = &[Arc<Summary>]> + Clone {
+    segments.chunk_by(|a, b| (&a.span.topic, a.span.partition) == (&b.span.topic, b.span.partition))
+}

@@ -1,0 +1,266 @@
+//! Segments: a Kafka partition's records between fixed offsets, fetched and decoded once.
+//!
+//! A cached segment grows at its end as the cut moves, and is clipped by whoever uses it. How it came to be
+//! split into pieces never shows in the files made from it.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::{concat_batches, interleave_record_batch};
+use bytes::Bytes;
+
+use super::recipe::Recipe;
+use crate::cache::Weigh;
+use crate::call::Shared;
+use crate::decode::{Change, Changes, Decoder};
+use crate::encode::parquet::{self, Described};
+use crate::ports::{Record, Span};
+use crate::table::parquet::BATCH_ROWS;
+use crate::table::spec::Partition;
+use crate::{Error, Result};
+
+const SEGMENT_OFFSETS: i64 = 1 << 16;
+
+/// A piece ends at whichever comes first.
+const PIECE_RECORDS: usize = 8192;
+const PIECE_MESSAGE_BYTES: usize = 32 << 20;
+/// A piece this short is joined with the next, so that a slow topic does not leave thousands.
+const SHORT_PIECE_ROWS: usize = 1024;
+
+/// A row, as the index of its piece and its index there.
+pub type Row = (usize, usize);
+
+/// The segments of a span, with the first and last clipped to it.
+pub fn split(span: &Span) -> Vec<Span> {
+    let Range { start, end } = span.offsets;
+    let bases = (start - start % SEGMENT_OFFSETS..end).step_by(SEGMENT_OFFSETS as usize);
+    bases
+        .map(|base| Span { offsets: base.max(start)..end.min(base + SEGMENT_OFFSETS), ..span.clone() })
+        .collect()
+}
+
+pub struct Piece {
+    pub changes: Changes,
+    partitions: Vec<Partition>,
+    partition_of: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct Segment {
+    offsets: Range<i64>,
+    /// Two segments of one generation agree on the offsets that both have. Two fetches of a compacted topic may not.
+    pub generation: u64,
+    pub pieces: Vec<Arc<Piece>>,
+}
+
+impl Weigh for Segment {
+    fn bytes(&self) -> usize {
+        let piece = |piece: &Arc<Piece>| {
+            let rows = &piece.changes.rows;
+            rows.get_array_memory_size()
+                + 16 * rows.num_rows()
+                + 128 * (piece.partitions.len() + piece.changes.skipped.len())
+        };
+        self.pieces.iter().map(piece).sum()
+    }
+}
+
+/// How the rows of a clipped segment fall into table partitions, which are numbered by first appearance.
+#[derive(Default)]
+pub struct Layout {
+    pub partitions: Vec<Partition>,
+    /// For each piece, its rows within the clip.
+    pub rows: Vec<Range<usize>>,
+    /// For each of those rows, its partition.
+    pub part_of: Vec<u32>,
+    /// For each partition, the rows of its file.
+    pub inserts: Vec<Vec<Row>>,
+}
+
+impl Segment {
+    pub fn layout(&self, offsets: &Range<i64>) -> Layout {
+        let (mut layout, mut numbers) = (Layout::default(), HashMap::<&Partition, u32>::new());
+        for (at, piece) in self.pieces.iter().enumerate() {
+            let row_at = |offset| piece.changes.offsets.partition_point(|known| *known < offset);
+            let rows = row_at(offsets.start)..row_at(offsets.end);
+            let mut known = vec![None; piece.partitions.len()];
+            for row in rows.clone() {
+                let local = piece.partition_of[row] as usize;
+                let part = *known[local].get_or_insert_with(|| {
+                    *numbers.entry(&piece.partitions[local]).or_insert_with(|| {
+                        layout.partitions.push(piece.partitions[local].clone());
+                        layout.inserts.push(Vec::new());
+                        layout.partitions.len() as u32 - 1
+                    })
+                });
+                layout.part_of.push(part);
+                if piece.changes.changes[row] == Change::Insert {
+                    layout.inserts[part as usize].push((at, row));
+                }
+            }
+            layout.rows.push(rows);
+        }
+        layout
+    }
+
+    pub fn batches(&self) -> Vec<&RecordBatch> {
+        self.pieces.iter().map(|piece| &piece.changes.rows).collect()
+    }
+
+    /// The Parquet file of these rows.
+    pub fn encode(&self, recipe: &Recipe, rows: &[Row]) -> Result<(Bytes, Described)> {
+        let batches = self.batches();
+        let schema =
+            batches.first().ok_or_else(|| Error::corrupt("a file was asked of an empty segment"))?.schema();
+        let gathered = rows.chunks(BATCH_ROWS).map(|rows| gather(&batches, rows));
+        parquet::write(&schema, &|id| recipe.primitive_type(id), &[], gathered)
+    }
+
+    fn append(&mut self, recipe: &Recipe, mut changes: Changes) -> Result<()> {
+        if changes.offsets.is_empty() && changes.skipped.is_empty() {
+            return Ok(());
+        }
+        let is_short = |piece: &mut Arc<Piece>| {
+            piece.changes.offsets.len() < SHORT_PIECE_ROWS
+                && piece.changes.rows.get_array_memory_size() < 4 << 20
+        };
+        if let Some(short) = self.pieces.pop_if(is_short) {
+            let before = &short.changes;
+            changes.rows = concat_batches(&changes.rows.schema(), [&before.rows, &changes.rows])?;
+            changes.changes.splice(..0, before.changes.iter().copied());
+            changes.offsets.splice(..0, before.offsets.iter().copied());
+            changes.skipped.splice(..0, before.skipped.iter().cloned());
+        }
+        let (partitions, partition_of) = recipe.partitioner.split(&changes.rows)?;
+        self.pieces.push(Arc::new(Piece { changes, partitions, partition_of }));
+        Ok(())
+    }
+}
+
+/// `rows` is not empty.
+pub fn gather(batches: &[&RecordBatch], rows: &[Row]) -> Result<RecordBatch> {
+    let runs = || rows.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1);
+    if runs().nth(rows.len() / 64).is_some() {
+        return Ok(interleave_record_batch(batches, rows)?);
+    }
+    let slices: Vec<RecordBatch> = runs().map(|run| batches[run[0].0].slice(run[0].1, run.len())).collect();
+    Ok(concat_batches(&batches[0].schema(), &slices)?)
+}
+
+/// Gets segments from the cache, and from Kafka what they lack.
+pub struct Reader<'a> {
+    pub shared: &'a Shared,
+    pub recipe: &'a Recipe,
+    pub epoch: u64,
+}
+
+impl Reader<'_> {
+    /// Names the segment that a clip is of.
+    pub fn name<'s>(&self, clip: &'s Span) -> impl Hash + use<'s> {
+        (self.recipe.id, self.epoch, &clip.topic, clip.partition, clip.offsets.start / SEGMENT_OFFSETS)
+    }
+
+    /// Threads that want different files of one segment share one fetch.
+    pub fn read_one(&self, clip: &Span) -> Result<Arc<Segment>> {
+        let Range { start, end } = clip.offsets;
+        let is_clip = 0 <= start && start < end && start / SEGMENT_OFFSETS == (end - 1) / SEGMENT_OFFSETS;
+        let mut found = None;
+        if is_clip && self.recipe.binding.topics.contains(&clip.topic) {
+            let _lock = self.shared.cache.lock::<Segment>(&self.name(clip));
+            self.read(std::slice::from_ref(clip), &mut |_, segment| {
+                found = Some(segment);
+                Ok(())
+            })?;
+        }
+        found.ok_or_else(|| Error::corrupt(format_args!("{clip} are not a segment of this table's tail")))
+    }
+
+    /// `clips` ascend within one Kafka partition. Neighbours are fetched as one stream, and each is passed on
+    /// as soon as it is whole, so that the work on one overlaps the fetch of the next.
+    pub fn read(
+        &self,
+        mut clips: &[Span],
+        each: &mut dyn FnMut(&Span, Arc<Segment>) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(first) = clips.first() {
+            let known = self.cached(first);
+            let follows = |pair: &&[Span]| {
+                pair[0].offsets.end == pair[1].offsets.start && self.cached(&pair[1]).is_none()
+            };
+            let count = match known {
+                Some(segment) if segment.offsets.end >= first.offsets.end => {
+                    each(first, segment).map(|()| 1)?
+                }
+                _ => {
+                    let count = 1 + clips.windows(2).take_while(follows).count();
+                    self.fetch(&clips[..count], known.as_deref(), each).map(|()| count)?
+                }
+            };
+            clips = &clips[count..];
+        }
+        Ok(())
+    }
+
+    /// A segment that reaches the clip's start.
+    fn cached(&self, clip: &Span) -> Option<Arc<Segment>> {
+        let segment = self.shared.cache.get::<Segment>(&self.name(clip))?;
+        (segment.offsets.start..=segment.offsets.end).contains(&clip.offsets.start).then_some(segment)
+    }
+
+    fn fetch(
+        &self,
+        clips: &[Span],
+        known: Option<&Segment>,
+        each: &mut dyn FnMut(&Span, Arc<Segment>) -> Result<()>,
+    ) -> Result<()> {
+        let empty =
+            |at: i64| Segment { offsets: at..at, generation: self.shared.cache.unique(), pieces: Vec::new() };
+        let segment = known.cloned().unwrap_or_else(|| empty(clips[0].offsets.start));
+        let span =
+            Span { offsets: segment.offsets.end..clips[clips.len() - 1].offsets.end, ..clips[0].clone() };
+        let mut growing =
+            Growing { decoder: self.recipe.decoder(&span)?, segment, records: 0, message_bytes: 0 };
+        let mut clips = clips.iter().peekable();
+        let mut finish_before = |offset: i64, growing: &mut Growing| -> Result<()> {
+            while let Some(clip) = clips.next_if(|clip| clip.offsets.end <= offset) {
+                growing.end_piece(self.recipe)?;
+                let mut segment = std::mem::replace(&mut growing.segment, empty(clip.offsets.end));
+                segment.offsets.end = clip.offsets.end;
+                each(clip, self.shared.cache.put(&self.name(clip), segment))?;
+            }
+            Ok(())
+        };
+        self.shared.ports.topics.fetch(&span, self.recipe.binding.isolation, &mut |record| {
+            finish_before(record.offset, &mut growing)?;
+            growing.push(self.recipe, record)
+        })?;
+        finish_before(span.offsets.end, &mut growing)
+    }
+}
+
+struct Growing {
+    decoder: Decoder,
+    segment: Segment,
+    records: usize,
+    message_bytes: usize,
+}
+
+impl Growing {
+    fn push(&mut self, recipe: &Recipe, record: &Record<'_>) -> Result<()> {
+        self.decoder.push(record)?;
+        self.records += 1;
+        self.message_bytes += record.value.map_or(0, <[u8]>::len) + record.key.map_or(0, <[u8]>::len);
+        if self.records == PIECE_RECORDS || self.message_bytes >= PIECE_MESSAGE_BYTES {
+            self.end_piece(recipe)?;
+        }
+        Ok(())
+    }
+
+    fn end_piece(&mut self, recipe: &Recipe) -> Result<()> {
+        (self.records, self.message_bytes) = (0, 0);
+        self.segment.append(recipe, self.decoder.finish()?)
+    }
+}

@@ -1,0 +1,40 @@
+//! The live view: the real metadata plus one virtual snapshot.
+//!
+//! Loading a table fixes the snapshot's inputs, cheaply. Opening its manifest list makes its plan.
+
+mod cut;
+pub mod load;
+pub mod plan;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::config::DeleteFormat;
+use crate::path::Inputs;
+use crate::table::metadata::Metadata;
+use crate::{Offsets, Result, tail};
+
+pub struct VirtualSnapshot {
+    pub id: i64,
+    /// Past every real number, on any branch. So no real delete reaches the tail, and virtual ones reach all.
+    pub sequence: i64,
+    /// The version that the view shows: a v2 table must pass for v3 to have vectors.
+    pub format_version: u8,
+}
+
+impl VirtualSnapshot {
+    pub fn of(metadata: &Metadata, inputs: &Inputs) -> Result<Self> {
+        Ok(Self {
+            id: (xxh3_64(&postcard::to_stdvec(inputs)?) >> 1).cast_signed(),
+            sequence: if metadata.format_version == 1 { 0 } else { metadata.last_sequence_number + 1 },
+            format_version: match (metadata.format_version, inputs.delete_format) {
+                (2, DeleteFormat::Vector) => 3,
+                (version, _) => version,
+            },
+        })
+    }
+}
+
+/// In offsets, which is at least the number of records.
+pub fn tail_length(watermark: &Offsets, cut: &Offsets) -> u64 {
+    tail::spans(watermark, cut).map(|span| span.offsets.end.abs_diff(span.offsets.start)).sum()
+}

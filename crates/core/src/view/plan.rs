@@ -1,0 +1,241 @@
+//! Step 2: the virtual snapshot's manifests, a pure function of the inputs that step 1 fixed.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use roaring::RoaringBitmap;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::VirtualSnapshot;
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::config::DeleteFormat;
+use crate::deletes::{self, Resolution, Resolved};
+use crate::encode::parquet::Described;
+use crate::path::{Inputs, Positions, VirtualPath};
+use crate::table::manifest::{Content, FileId, Format, Manifest, TableFile};
+use crate::table::manifest_list::{ManifestFile, ManifestList};
+use crate::table::metadata::Metadata;
+use crate::table::spec::Partition;
+use crate::table::stats::Stats;
+use crate::tail::Tail;
+use crate::tail::equality_deletes::EqualityDeletes;
+use crate::{Result, encode};
+
+#[expect(dead_code, reason = "only a table's status reports the last two")]
+pub struct Plan {
+    pub manifest_list: Bytes,
+    /// By the hash in their paths.
+    pub manifests: Vec<(u128, Bytes)>,
+    /// Why the engine applies the deletes itself, if it does.
+    pub past_budget: Option<String>,
+    pub skipped_records: u64,
+}
+
+impl Weigh for Plan {
+    fn bytes(&self) -> usize {
+        self.manifest_list.len() + self.manifests.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+    }
+}
+
+impl Plan {
+    pub fn of(call: Call<'_>, inputs: &Inputs) -> Result<Arc<Self>> {
+        let cache = call.cache();
+        cache.get_or_make(inputs, || {
+            let metadata = Metadata::named(call, &inputs.metadata)?;
+            // A table's plans take turns, so that each starts from the work of the one before.
+            let _turn = cache.lock::<Self>(&metadata.location);
+            cache.use_whole_budget();
+            cache.begin_plan();
+            let snapshot = VirtualSnapshot::of(&metadata, inputs)?;
+            let plan = Planner { metadata: &metadata, inputs, snapshot }.plan(call)?;
+            cache.supersede::<Self>(&metadata.location, inputs);
+            Ok(plan)
+        })
+    }
+}
+
+/// The manifests and files of a view in the making.
+#[derive(Default)]
+struct Contents<'a> {
+    real_manifests: Vec<ManifestFile>,
+    /// These go into virtual manifests.
+    files: Vec<Cow<'a, TableFile>>,
+}
+
+struct Planner<'a> {
+    metadata: &'a Metadata,
+    inputs: &'a Inputs,
+    snapshot: VirtualSnapshot,
+}
+
+impl Planner<'_> {
+    fn plan(&self, call: Call<'_>) -> Result<Plan> {
+        let (metadata, inputs) = (self.metadata, self.inputs);
+        let tail = Tail::of(call, metadata, inputs)?;
+        let tail_groups = tail.as_ref().map_or_else(|| Ok(Vec::new()), |tail| tail.groups(metadata))?;
+        let list = ManifestList::of(call, metadata.head())?;
+        let real: Vec<&ManifestFile> =
+            list.manifests.iter().filter(|manifest| manifest.has_live_files()).collect();
+
+        let manifests;
+        let mut contents =
+            Contents { real_manifests: real.iter().copied().cloned().collect(), files: Vec::new() };
+        let mut past_budget = None;
+        if !tail_groups.is_empty() || deletes::are_pending(call, metadata, inputs.delete_format)? {
+            manifests = Manifest::read_all(call, &real)?;
+            let files: Vec<&TableFile> = manifests.iter().flat_map(|manifest| &manifest.live).collect();
+            past_budget = match deletes::resolve(
+                call,
+                metadata,
+                &files,
+                tail_groups,
+                inputs.delete_format,
+                inputs.budgets,
+            )? {
+                Resolution::Resolved(resolved) => {
+                    self.replace_deletes(call, &resolved, &manifests, &mut contents)?
+                }
+                Resolution::PastBudget(reason) => Some(reason),
+            };
+        }
+        if let Some(reason) = &past_budget {
+            log::warn!(
+                "The engine applies the deletes of {} itself, which is slower: {reason}",
+                metadata.location
+            );
+            self.add_equality_deletes(call, &mut contents)?;
+        }
+        if let Some(tail) = &tail {
+            self.add_tail(call, tail, &mut contents)?;
+        }
+        let (manifest_list, manifests) = self.write(contents)?;
+        Ok(Plan {
+            manifest_list,
+            manifests,
+            past_budget,
+            skipped_records: tail.map_or(0, |tail| tail.skipped_records()),
+        })
+    }
+
+    /// Swaps real delete files for virtual ones, or changes nothing and says why their paths do not fit.
+    fn replace_deletes<'a>(
+        &self,
+        call: Call<'_>,
+        resolved: &Resolved<'_>,
+        manifests: &'a [Arc<Manifest>],
+        contents: &mut Contents<'a>,
+    ) -> Result<Option<String>> {
+        let files = call.map(&resolved.deleted, |(data, positions)| self.delete_file(data, positions))?;
+        let (budgets, lengths) = (self.inputs.budgets, files.iter().map(|file| file.path.len() as u64));
+        let (longest, total) = (lengths.clone().max().unwrap_or(0), lengths.sum::<u64>());
+        if longest > budgets.path_bytes || total > budgets.view_bytes {
+            return Ok(Some(format!(
+                "its deleted positions take {longest} bytes for one file and {total} in all, and the limits are {} and {}",
+                budgets.path_bytes, budgets.view_bytes
+            )));
+        }
+        contents.files.extend(files.into_iter().map(Cow::Owned));
+        for (entry, manifest) in std::mem::take(&mut contents.real_manifests).into_iter().zip(manifests) {
+            if !entry.holds_deletes || manifest.live.iter().all(|file| resolved.keeps(file)) {
+                contents.real_manifests.push(entry);
+            } else {
+                contents
+                    .files
+                    .extend(manifest.live.iter().filter(|file| resolved.keeps(file)).map(Cow::Borrowed));
+            }
+        }
+        Ok(None)
+    }
+
+    fn add_tail(&self, call: Call<'_>, tail: &Tail, contents: &mut Contents<'_>) -> Result<()> {
+        let files = call.map(&tail.files(self.metadata).collect::<Vec<_>>(), |file| {
+            let data =
+                self.parquet_file(&VirtualPath::Tail(file.name.clone()), file.partition, file.described)?;
+            let deletes = file.dead.map(|dead| self.delete_file(&data, dead)).transpose()?;
+            Ok([Some(data), deletes])
+        })?;
+        contents.files.extend(files.into_iter().flatten().flatten().map(Cow::Owned));
+        Ok(())
+    }
+
+    fn add_equality_deletes(&self, call: Call<'_>, contents: &mut Contents<'_>) -> Result<()> {
+        let deletes = EqualityDeletes::of(call, self.metadata, self.inputs)?;
+        for (partition, _, described) in &deletes.files {
+            let path = VirtualPath::EqualityDeletes { inputs: self.inputs.clone(), hash: described.hash };
+            let file = self.parquet_file(&path, partition, described)?;
+            let equality_ids = deletes.key_ids.clone();
+            contents.files.push(Cow::Owned(TableFile {
+                content: Content::EqualityDeletes,
+                equality_ids,
+                ..file
+            }));
+        }
+        Ok(())
+    }
+
+    fn parquet_file(
+        &self,
+        path: &VirtualPath,
+        partition: &Partition,
+        described: &Described,
+    ) -> Result<TableFile> {
+        let path = path.under(&self.metadata.location)?;
+        Ok(TableFile {
+            id: FileId::of(&path),
+            path,
+            content: Content::Data,
+            format: Format::Parquet,
+            partition: partition.clone(),
+            rows: described.rows,
+            length: described.length,
+            stats: described.stats.clone(),
+            snapshot_id: self.snapshot.id,
+            sequence: self.snapshot.sequence,
+            file_sequence: Some(self.snapshot.sequence),
+            equality_ids: Vec::new(),
+            referenced_file: None,
+            blob: None,
+        })
+    }
+
+    /// It has its data file's spec and partition, or filtered scans would prune it away.
+    fn delete_file(&self, data: &TableFile, deleted: &RoaringBitmap) -> Result<TableFile> {
+        let positions = Positions { data_file: data.path.clone(), packed: encode::positions::pack(deleted)? };
+        let (path, format, bytes, stats, blob) = match self.inputs.delete_format {
+            DeleteFormat::Vector => {
+                let (bytes, blob) = encode::positions::vector(&positions)?;
+                (VirtualPath::Vector(positions), Format::Puffin, bytes, Stats::default(), Some(blob))
+            }
+            DeleteFormat::Position => {
+                let (bytes, stats) = encode::positions::parquet(&positions)?;
+                (VirtualPath::PositionDeletes(positions), Format::Parquet, bytes, stats, None)
+            }
+        };
+        let described = Described { rows: deleted.len(), length: bytes.len() as u64, hash: 0, stats };
+        let file = self.parquet_file(&path, &data.partition, &described)?;
+        let referenced_file = Some(data.path.clone());
+        Ok(TableFile { content: Content::PositionDeletes, format, referenced_file, blob, ..file })
+    }
+
+    /// The manifest list, and one manifest for the data and one for the deletes of each spec.
+    fn write(&self, contents: Contents<'_>) -> Result<(Bytes, Vec<(u128, Bytes)>)> {
+        let mut grouped = BTreeMap::<(bool, i32), Vec<Cow<'_, TableFile>>>::new();
+        for file in contents.files {
+            grouped.entry((file.content != Content::Data, file.partition.spec_id)).or_default().push(file);
+        }
+        let (mut entries, mut manifests) = (Vec::new(), Vec::new());
+        for ((_, spec_id), files) in grouped {
+            let (bytes, entry) = encode::manifest::write(self.metadata, &self.snapshot, spec_id, &files)?;
+            let hash = xxh3_128(&bytes);
+            let path =
+                VirtualPath::Manifest { inputs: self.inputs.clone(), hash }.under(&self.metadata.location)?;
+            entries.push(ManifestFile { path, ..entry });
+            manifests.push((hash, bytes));
+        }
+        entries.extend(contents.real_manifests);
+        Ok((encode::manifest_list::write(&self.snapshot, &entries), manifests))
+    }
+}

@@ -1,0 +1,134 @@
+//! The watermark that offset columns show: past the highest offset of any row that the table has or had.
+
+mod highest;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use self::highest::Scanner;
+use super::history::{self, History};
+use super::{Doubt, Evidence, Source};
+use crate::binding::{Binding, WriteMode};
+use crate::call::Call;
+use crate::table::manifest::{Manifest, TableFile};
+use crate::table::manifest_list::{ManifestFile, ManifestList};
+use crate::table::metadata::{Metadata, Snapshot};
+use crate::{Offsets, Result};
+
+/// `None` when the table has no offset columns, or its sink does not fill them.
+/// `since_stamp` is the part of the history that is newer than any stamp.
+pub fn find(
+    call: Call<'_>,
+    metadata: &Metadata,
+    binding: &Binding,
+    history: &History<'_>,
+    since_stamp: &[&Snapshot],
+    floor: &Offsets,
+) -> Result<Option<Evidence>> {
+    let Some(scanner) = Scanner::new(metadata, binding)? else { return Ok(None) };
+    let manifests = data_manifests(call, metadata, history)?;
+    let mut seen = HashSet::new();
+    let files = manifests.iter().flat_map(|manifest| &manifest.live).filter(|file| seen.insert(file.id));
+
+    // A rewritten file may carry offsets from before the start, even those of another topic.
+    let writes_anew =
+        |snapshot: &&&Snapshot| history::is_sink_commit(snapshot) || snapshot.operation() == "append";
+    let writers: HashSet<i64> =
+        history.snapshots.iter().filter(writes_anew).map(|snapshot| snapshot.snapshot_id).collect();
+    let (fresh, others): (Vec<&TableFile>, Vec<&TableFile>) =
+        files.partition(|file| writers.contains(&file.snapshot_id));
+    let fresh = scanner.highest(call, fresh, Offsets::default())?;
+
+    let sink_commits: Vec<&&Snapshot> = since_stamp
+        .iter()
+        .filter(|snapshot| history::is_sink_commit(snapshot) && history::added_data(snapshot))
+        .collect();
+    let unfilled =
+        sink_commits.iter().position(|snapshot| fresh.without_offsets.contains(&snapshot.snapshot_id));
+    if unfilled == Some(0) {
+        return Ok(None);
+    }
+
+    let offsets = match binding.start_snapshot_id {
+        None => scanner.highest(call, others, fresh.next.clone())?.next,
+        Some(_) if history.whole => fresh.next.clone(),
+        Some(_) => {
+            scanner.highest(call, others, Offsets::default())?.next.iter().chain(fresh.next.iter()).collect()
+        }
+    };
+    let mut doubts = Vec::new();
+    if let Some(at) = unfilled.filter(|_| binding.write_mode != WriteMode::Upsert) {
+        let cause = format!(
+            "the sink committed snapshot {} before it filled the offset columns",
+            sink_commits[at].snapshot_id
+        );
+        let settled = offsets.iter().chain(floor.iter()).collect();
+        doubts.push(Doubt { partitions: 0..=i64::MAX, highest: i64::MAX, settled, cause });
+    }
+    if let Some(oldest) =
+        since_stamp.last().filter(|_| !history.whole && since_stamp.len() == history.snapshots.len())
+    {
+        doubts.extend(erased_by(call, &scanner, oldest, &fresh.next)?);
+    }
+    Ok(Some(Evidence { offsets, source: Source::OffsetColumns, doubts }))
+}
+
+/// The manifests of the head, and of each retained ancestor that has a data file which its child lacks.
+fn data_manifests(call: Call<'_>, metadata: &Metadata, history: &History<'_>) -> Result<Vec<Arc<Manifest>>> {
+    let before_removals =
+        history.snapshots.iter().filter(|snapshot| history::may_have_removed_data(snapshot));
+    let snapshots = history
+        .snapshots
+        .first()
+        .copied()
+        .into_iter()
+        .chain(before_removals.filter_map(|child| metadata.parent(child)));
+    let lists: Vec<Arc<ManifestList>> =
+        snapshots.map(|snapshot| ManifestList::of(call, Some(snapshot))).collect::<Result<_>>()?;
+    let data = lists
+        .iter()
+        .flat_map(|list| &list.manifests)
+        .filter(|file| !file.holds_deletes && file.has_live_files());
+    let distinct: BTreeMap<&str, &ManifestFile> = data.map(|file| (file.path.as_str(), file)).collect();
+    Manifest::read_all(call, &distinct.into_values().collect::<Vec<_>>())
+}
+
+/// If the oldest retained snapshot is a user's delete, the files that it removed have expired with their
+/// offsets. Only their bounds are left, in its manifests.
+fn erased_by(
+    call: Call<'_>,
+    scanner: &Scanner<'_>,
+    oldest: &Snapshot,
+    settled: &Offsets,
+) -> Result<Vec<Doubt>> {
+    if history::is_sink_commit(oldest)
+        || oldest.operation() == "replace"
+        || !history::may_have_removed_data(oldest)
+    {
+        return Ok(Vec::new());
+    }
+    let list = ManifestList::of(call, Some(oldest))?;
+    let own = list
+        .manifests
+        .iter()
+        .filter(|file| !file.holds_deletes && file.added_snapshot_id == Some(oldest.snapshot_id));
+    let manifests = Manifest::read_all(call, &own.collect::<Vec<_>>())?;
+    let mut highest = BTreeMap::<(i64, i64), i64>::new();
+    for reach in
+        manifests.iter().flat_map(|manifest| &manifest.removed).filter_map(|file| scanner.reach(file))
+    {
+        let known = highest.entry(reach.partitions.into_inner()).or_insert(reach.highest);
+        *known = reach.highest.max(*known);
+    }
+    let cause = format!(
+        "snapshot {} deleted rows, and the snapshots that held their offsets have expired",
+        oldest.snapshot_id
+    );
+    let doubt = |((low, high), highest)| Doubt {
+        partitions: low..=high,
+        highest,
+        settled: settled.clone(),
+        cause: cause.clone(),
+    };
+    Ok(highest.into_iter().map(doubt).collect())
+}

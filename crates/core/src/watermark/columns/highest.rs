@@ -1,0 +1,165 @@
+//! The highest offsets in data files, read from as few of them as their bounds allow.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::Array;
+
+use crate::binding::Binding;
+use crate::cache::Weigh;
+use crate::call::{Call, FILES_PER_BATCH};
+use crate::table::cells::Cells;
+use crate::table::columns::{self, Batches};
+use crate::table::manifest::{Format, TableFile};
+use crate::table::metadata::Metadata;
+use crate::table::schema::Column;
+use crate::{Error, Offsets, Result};
+
+impl Weigh for Offsets {
+    fn bytes(&self) -> usize {
+        384 + 32 * self.iter().count()
+    }
+}
+
+/// What a file's bounds say of its offset columns.
+pub struct Reach {
+    pub partitions: RangeInclusive<i64>,
+    pub highest: i64,
+}
+
+pub struct Highest {
+    /// Each highest offset plus one.
+    pub next: Offsets,
+    /// The snapshots that added a file with rows but no offset.
+    pub without_offsets: HashSet<i64>,
+}
+
+pub struct Scanner<'a> {
+    metadata: &'a Metadata,
+    topics: &'a [String],
+    /// The partition, the offset and, if there is one, the topic.
+    columns: Vec<&'a Column>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(metadata: &'a Metadata, binding: &'a Binding) -> Result<Option<Self>> {
+        let Some(ids) = &binding.offset_columns else { return Ok(None) };
+        let ids: Vec<i32> = [ids.partition, ids.offset].into_iter().chain(ids.topic).collect();
+        Ok(Some(Self { metadata, topics: &binding.topics, columns: metadata.schemas.columns(&ids)? }))
+    }
+
+    /// `None` when the file has no offset.
+    pub fn reach(&self, file: &TableFile) -> Option<Reach> {
+        let range = |column: &Column| {
+            let bounds = file
+                .stats
+                .bounds(column)
+                .and_then(|bounds| Some(bounds.start().as_long()?..=bounds.end().as_long()?));
+            (file.stats.null_count(column.id) != Some(file.rows as i64))
+                .then(|| bounds.unwrap_or(0..=i64::MAX))
+        };
+        Some(Reach { partitions: range(self.columns[0])?, highest: *range(self.columns[1])?.end() })
+    }
+
+    /// `known` is what other files have already shown.
+    pub fn highest(&self, call: Call<'_>, files: Vec<&TableFile>, known: Offsets) -> Result<Highest> {
+        let mut found = Highest { next: known, without_offsets: HashSet::new() };
+        let mut candidates = Vec::new();
+        for file in files.into_iter().filter(|file| file.rows > 0) {
+            match self.reach(file) {
+                Some(reach) => candidates.push((file, reach)),
+                None => drop(found.without_offsets.insert(file.snapshot_id)),
+            }
+        }
+        // The highest first, in growing batches, so that the first few rule out the rest.
+        candidates.sort_unstable_by_key(|(_, reach)| std::cmp::Reverse(reach.highest));
+        let (mut candidates, mut batch_size) = (candidates.into_iter(), 1);
+        loop {
+            let may_raise = |(_, reach): &(_, Reach)| self.may_raise(reach, &found.next);
+            let batch: Vec<(&TableFile, Reach)> =
+                candidates.by_ref().filter(may_raise).take(batch_size).collect();
+            if batch.is_empty() {
+                return Ok(found);
+            }
+            for (file, next) in self.read(call, &batch)? {
+                found.next.raise_all(&next);
+                found.without_offsets.extend(next.is_empty().then_some(file.snapshot_id));
+            }
+            batch_size = (batch_size * 4).min(FILES_PER_BATCH);
+        }
+    }
+
+    fn may_raise(&self, reach: &Reach, next: &Offsets) -> bool {
+        let is_past = |topic, partition: i64| {
+            next.get(topic, partition as i32).is_some_and(|next| next > reach.highest)
+        };
+        !self.topics.iter().all(|topic| reach.partitions.clone().all(|partition| is_past(topic, partition)))
+    }
+
+    fn read<'f>(
+        &self,
+        call: Call<'_>,
+        files: &[(&'f TableFile, Reach)],
+    ) -> Result<Vec<(&'f TableFile, Arc<Offsets>)>> {
+        let ids: Vec<i32> = self.columns.iter().map(|column| column.id).collect();
+        let name = |file: &TableFile| (file.id, &ids, self.topics);
+        let (mut found, mut unread) = (Vec::new(), Vec::new());
+        for (file, reach) in files {
+            match self.told_by_bounds(file, reach).or_else(|| call.cache().get(&name(file))) {
+                Some(next) => found.push((*file, next)),
+                None if file.format == Format::Parquet => unread.push((*file, &self.columns[..])),
+                None => {
+                    return Err(Error::config(format!(
+                        "offset columns can be read only from Parquet, which {} is not. Run the sink with \
+                         icestream.role=writer, or set icestream.start-offsets and icestream.start-snapshot-id",
+                        file.path
+                    )));
+                }
+            }
+        }
+        let read = columns::scan(call, self.metadata, &unread, |_, batches| self.scan(batches))?;
+        found.extend(
+            unread.iter().zip(read).map(|((file, _), next)| (*file, call.cache().put(&name(file), next))),
+        );
+        Ok(found)
+    }
+
+    /// A file of one Kafka partition needs no reading.
+    fn told_by_bounds(&self, file: &TableFile, reach: &Reach) -> Option<Arc<Offsets>> {
+        let ([partition, _], [topic]) = (&self.columns[..], self.topics) else { return None };
+        let is_one = reach.partitions.start() == reach.partitions.end()
+            && file.stats.null_count(partition.id) == Some(0);
+        let next =
+            (topic.as_str(), i32::try_from(*reach.partitions.start()).ok()?, reach.highest.checked_add(1)?);
+        is_one.then(|| Arc::new(Offsets::from_iter([next])))
+    }
+
+    fn scan(&self, batches: Batches<'_>) -> Result<Offsets> {
+        let only_topic = if let [topic] = self.topics { Some(topic.as_bytes()) } else { None };
+        let mut next = Offsets::default();
+        for batch in batches {
+            let batch = batch?;
+            let [Cells::Long(partitions), Cells::Long(offsets), rest @ ..] = &batch[..] else { continue };
+            let mut highest = hashbrown::HashMap::<(&[u8], i64), i64>::new();
+            for (row, (partition, offset)) in partitions.iter().zip(offsets).enumerate() {
+                let topic = match rest {
+                    [Cells::Bytes(topics)] if topics.is_valid(row) => Some(topics.value(row)),
+                    _ => only_topic,
+                };
+                if let (Some(topic), Some(partition @ 0..=0x7fff_ffff), Some(offset @ 0..)) =
+                    (topic, partition, offset)
+                {
+                    highest
+                        .entry((topic, partition))
+                        .and_modify(|known| *known = offset.max(*known))
+                        .or_insert(offset);
+                }
+            }
+            for ((topic, partition), offset) in highest {
+                next.raise(&String::from_utf8_lossy(topic), partition as i32, offset.saturating_add(1));
+            }
+        }
+        Ok(next)
+    }
+}

@@ -1,0 +1,67 @@
+//! The stretch of the head's ancestry that counts as evidence, and who made each snapshot in it.
+
+use super::restart_statement;
+use super::stamp::SUMMARY_KEY;
+use crate::table::metadata::{Metadata, Snapshot};
+use crate::{Error, Result};
+
+const SINK_KEYS: [&str; 4] =
+    [SUMMARY_KEY, "flink.job-id", "kafka.connect.commit-id", "spark.sql.streaming.queryId"];
+
+pub fn is_sink_commit(snapshot: &Snapshot) -> bool {
+    SINK_KEYS.iter().any(|key| snapshot.summary.contains_key(*key))
+}
+
+pub fn added_data(snapshot: &Snapshot) -> bool {
+    snapshot.count("added-data-files").is_some_and(|files| files > 0)
+}
+
+pub fn added_files(snapshot: &Snapshot) -> bool {
+    added_data(snapshot) || snapshot.count("added-delete-files").is_some_and(|files| files > 0)
+}
+
+/// True in doubt: only a summary with totals is sure to count removals.
+pub fn may_have_removed_data(snapshot: &Snapshot) -> bool {
+    let removed = snapshot.count("deleted-data-files").or(snapshot.count("total-data-files").map(|_| 0));
+    snapshot.operation() != "append" && removed != Some(0)
+}
+
+pub struct History<'a> {
+    /// The retained ancestors after `icestream.start-snapshot-id`, newest first.
+    pub snapshots: Vec<&'a Snapshot>,
+    /// Whether none has expired between them and the start.
+    pub whole: bool,
+}
+
+impl<'a> History<'a> {
+    pub fn since(metadata: &'a Metadata, start_id: Option<i64>) -> Result<Self> {
+        let snapshots: Vec<&Snapshot> =
+            metadata.ancestry().take_while(|snapshot| Some(snapshot.snapshot_id) != start_id).collect();
+        let before = snapshots
+            .last()
+            .map_or(metadata.head().map(|head| head.snapshot_id), |oldest| oldest.parent_snapshot_id);
+        let whole = before == start_id;
+        if let Some(start_id) = start_id.filter(|_| !whole) {
+            // It may be an ancestor still, behind expired ones.
+            let start = metadata.snapshots.get(&start_id);
+            let is_newer = start
+                .zip(snapshots.last())
+                .is_some_and(|(start, oldest)| start.timestamp_ms > oldest.timestamp_ms);
+            if before.is_none() || is_newer {
+                return Err(Error::config(format!(
+                    "icestream.start-snapshot-id is {start_id}, which is not an ancestor of the current snapshot. \
+                     After a rollback, say which offsets the table now covers, in an ordinary catalog: {}",
+                    restart_statement(metadata, &"<offsets>")
+                )));
+            }
+        }
+        Ok(Self { snapshots, whole })
+    }
+
+    /// Whether somebody other than the sink changed rows in it. The table's first snapshot is where rows begin.
+    pub fn is_foreign(&self, snapshot: &Snapshot) -> bool {
+        !is_sink_commit(snapshot)
+            && snapshot.operation() != "replace"
+            && snapshot.parent_snapshot_id.is_some()
+    }
+}
