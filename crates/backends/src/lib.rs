@@ -1,1 +1,23 @@
-//! The ports of the core for real. This crate owns every thread, runtime and retry.
+//! The core's ports for real: Kafka and threads.
+
+#![deny(unsafe_code)]
+
+mod kafka;
+mod workers;
+
+use std::sync::Arc;
+
+use icestream_core::{Config, Error, ErrorKind, IceStream, Ports, Result};
+
+pub use kafka::{Kafka, KafkaCounters, kafka_counters};
+pub use workers::Threads;
+
+/// Checks the settings, and opens no connection until one is needed.
+pub fn connect(config: Config) -> Result<IceStream> {
+    let mut key_secret = [0; 192];
+    getrandom::fill(&mut key_secret).map_err(|error| {
+        Error::new(ErrorKind::Unavailable, format!("the system gives no random numbers: {error}"))
+    })?;
+    let ports = Ports { topics: Arc::new(Kafka::new(&config)?), workers: Arc::new(Threads), key_secret };
+    Ok(IceStream::new(config, ports))
+}

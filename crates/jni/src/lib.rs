@@ -1,1 +1,141 @@
-//! The native library inside the jar.
+//! The native library inside the jar: the entry points of `io.icestream.NativeCall`.
+//!
+//! The library is a guest in the JVM. It attaches no thread, keeps no reference past a call, and turns every
+//! error and panic into an exception.
+
+mod call;
+mod instances;
+mod logs;
+mod storage;
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+
+use jni::objects::{JByteArray, JClass, JObject, JObjectArray, JString};
+use jni::sys::{jboolean, jint, jlong};
+use jni::{EnvUnowned, JValue, jni_sig, jni_str};
+
+use call::{Failure, guard};
+use instances::INSTANCES;
+use storage::JavaStorage;
+
+/// Raised together with `NativeCall`'s own whenever a method that crosses over changes.
+const INTERFACE_VERSION: jint = 1;
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_interfaceVersion(_: EnvUnowned<'_>, _: JClass<'_>) -> jint {
+    INTERFACE_VERSION
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_startLogging(
+    _: EnvUnowned<'_>,
+    _: JClass<'_>,
+    debug: jboolean,
+) {
+    logs::start(debug);
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeAcquire<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    names_and_values: JObjectArray<'l, JString<'l>>,
+) -> jlong {
+    guard(env, &call, |env| {
+        let mut properties = BTreeMap::new();
+        for pair in 0..names_and_values.len(env)? / 2 {
+            env.with_local_frame(2, |env| {
+                let name = names_and_values.get_element(env, 2 * pair)?.try_to_string(env)?;
+                let value = names_and_values.get_element(env, 2 * pair + 1)?.try_to_string(env)?;
+                properties.insert(name, value);
+                Ok::<_, Failure>(())
+            })?;
+        }
+        Ok(INSTANCES.acquire(properties)?)
+    })
+}
+
+/// Returns the number of owners left.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeRelease<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    instance: jlong,
+) -> jlong {
+    guard(env, &call, |_| Ok(INSTANCES.release(instance)?))
+}
+
+/// Returns whether the metadata is a table's. If so, the view has gone to `loaded`.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeLoad<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    instance: jlong,
+    location: JString<'l>,
+    metadata: JByteArray<'l>,
+) -> jboolean {
+    guard(env, &call, |env| {
+        let (location, metadata) = (location.try_to_string(env)?, env.convert_byte_array(&metadata)?);
+        let Some(view) =
+            INSTANCES.get(instance)?.load(&JavaStorage { env, call: &call }, &location, &metadata)?
+        else {
+            return Ok(false);
+        };
+        let (location, metadata) =
+            (env.new_string(&view.location)?, env.byte_array_from_slice(&view.metadata)?);
+        let arguments = [JValue::Object(&location), JValue::Object(&metadata), JValue::Bool(view.bound)];
+        env.call_method(&call, jni_str!("loaded"), jni_sig!("(Ljava/lang/String;[BZ)V"), &arguments)?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeOpen<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    instance: jlong,
+    path: JString<'l>,
+) -> JByteArray<'l> {
+    guard(env, &call, |env| {
+        let path = path.try_to_string(env)?;
+        let bytes = INSTANCES.get(instance)?.open(&JavaStorage { env, call: &call }, &path)?;
+        Ok(env.byte_array_from_slice(&bytes)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeCounters<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+) -> JString<'l> {
+    guard(env, &call, |env| {
+        let (totals, kafka) = (INSTANCES.totals(), icestream_backends::kafka_counters());
+        let counters = [
+            ("instances", totals.instances),
+            ("owners", totals.owners),
+            ("cache-bytes", totals.cache_bytes),
+            ("kafka-records", kafka.records),
+            ("kafka-bytes", kafka.bytes),
+            ("kafka-spans", kafka.spans),
+            ("kafka-extents", kafka.extents),
+            ("kafka-clients", kafka.clients),
+        ];
+        Ok(env.new_string(counters.map(|(name, value)| format!("{name}={value}\n")).concat())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeReset<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+) -> jlong {
+    guard(env, &call, |_| Ok(INSTANCES.reset()?))
+}
+
+/// The class loader is gone, and every owner with it.
+#[unsafe(no_mangle)]
+extern "system" fn JNI_OnUnload(_vm: *mut c_void, _reserved: *mut c_void) {
+    // There is nobody left to report a panic to.
+    let _ = std::panic::catch_unwind(|| INSTANCES.clear());
+}

@@ -1,0 +1,125 @@
+//! One librdkafka client, and what its errors mean to a user.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use icestream_core::ports::Isolation;
+use icestream_core::{Error, Result};
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+use super::counters::COUNTERS;
+use super::librdkafka;
+use super::settings::Settings;
+
+/// How often a wait looks at the client's events.
+pub(super) const POLL: Duration = Duration::from_millis(100);
+
+/// The pause before asking again after an error that may pass, such as a change of leader.
+pub(super) const BACKOFF: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Events {
+    last_error: Mutex<Option<(Code, String)>>,
+}
+
+impl ClientContext for Events {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        let level = match level {
+            RDKafkaLogLevel::Debug => log::Level::Debug,
+            RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => log::Level::Info,
+            _ => log::Level::Warn,
+        };
+        log::log!(level, "librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // That all brokers are down says less than the reason why the last one is.
+        if let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown) {
+            *self.last_error.lock() = Some((code, reason.to_owned()));
+        }
+    }
+}
+
+impl ConsumerContext for Events {}
+
+pub(super) struct Client {
+    pub consumer: BaseConsumer<Events>,
+    pub settings: Arc<Settings>,
+}
+
+impl Client {
+    pub fn new(settings: &Arc<Settings>, isolation: Isolation) -> Result<Self> {
+        let consumer =
+            settings.for_client(isolation)?.create_with_context(Events::default()).map_err(|error| {
+                Error::config(format!("{error}. Check the catalog's icestream.kafka.* properties"))
+            })?;
+        COUNTERS.lock().clients += 1;
+        Ok(Self { consumer, settings: settings.clone() })
+    }
+
+    /// Passes librdkafka's logs on, and notes its errors.
+    pub fn serve_events(&self) {
+        for _ in 0..librdkafka::waiting_events(self) {
+            self.consumer.poll(Duration::ZERO);
+        }
+    }
+
+    /// Forgets what went wrong while the client was idle.
+    pub fn begin(&self) {
+        self.serve_events();
+        self.events().last_error.lock().take();
+    }
+
+    /// Fails if a broker has turned our credentials down, since waiting would not help.
+    pub fn check_login(&self) -> Result<()> {
+        self.serve_events();
+        match &*self.events().last_error.lock() {
+            Some((Code::Authentication, reason)) => Err(Error::config(format!(
+                "Kafka at {} refused the login ({reason}). Check icestream.kafka.security.protocol and \
+                 icestream.kafka.sasl.*",
+                self.settings.address()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if asking again about the topic would give `code` again.
+    pub fn check_topic(&self, topic: &str, code: Code) -> Result<()> {
+        let address = self.settings.address();
+        match code {
+            Code::UnknownTopicOrPartition
+            | Code::UnknownTopic
+            | Code::InvalidTopic
+            | Code::InvalidArgument => Err(Error::config(format!(
+                "Kafka at {address} has no topic '{topic}'. Check the table's icestream.topic and the \
+                     catalog's icestream.kafka.bootstrap.servers"
+            ))),
+            Code::TopicAuthorizationFailed => Err(Error::config(format!(
+                "Kafka at {address} denies access to topic '{topic}'. Grant this catalog's user Read on it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The error for a wait that ran out, having last ended with `code`.
+    pub fn timed_out(&self, code: Code) -> Error {
+        self.check_login().err().unwrap_or_else(|| {
+            let reason = self.events().last_error.lock().clone();
+            self.settings.unavailable(&reason.map_or_else(|| code.to_string(), |(_, reason)| reason))
+        })
+    }
+
+    fn events(&self) -> &Events {
+        rdkafka::consumer::Consumer::context(&self.consumer)
+    }
+}
+
+/// Closes clients on a thread of their own: closing waits for a name look-up that hangs.
+pub(super) fn retire(clients: impl Send + 'static) {
+    // If no thread can be had, the closure is dropped here, which closes them too.
+    let _ = std::thread::Builder::new().name("icestream-close".into()).spawn(move || drop(clients));
+}

@@ -1,0 +1,215 @@
+//! Which offsets a topic holds now. Every table load asks, so it takes one round trip: the offsets of the
+//! partitions seen last time are requested together with the description that tells whether there are more.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use icestream_core::ports::{Isolation, PartitionExtent, TopicExtent};
+use icestream_core::{ErrorKind, Result};
+use parking_lot::Mutex;
+use rdkafka::Offset;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::client::{BACKOFF, Client, POLL, retire};
+use super::counters::COUNTERS;
+use super::librdkafka::{self, Answer, Request};
+use super::settings::Settings;
+
+/// How long records of a compacted topic, and the knowledge that it is one, stay good.
+const PERIOD_SECONDS: u64 = 300;
+
+/// A first request may have gone to a broker that has since died. After this long, the leaders are looked up again.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+struct Known {
+    asked_at: Instant,
+    period: u64,
+    compacted: bool,
+    extent: TopicExtent,
+}
+
+pub(super) struct Extents {
+    settings: Arc<Settings>,
+    client: Mutex<Option<Arc<Client>>>,
+    known: Mutex<HashMap<(String, Isolation), Known>>,
+}
+
+impl Extents {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, client: Mutex::default(), known: Mutex::default() }
+    }
+
+    pub fn get(&self, topic: &str, isolation: Isolation, max_age_ms: u64) -> Result<TopicExtent> {
+        let key = (topic.to_owned(), isolation);
+        let earlier = self.known.lock().get(&key).cloned();
+        if let Some(earlier) = earlier.as_ref()
+            && earlier.asked_at.elapsed() < Duration::from_millis(max_age_ms)
+        {
+            return Ok(earlier.extent.clone());
+        }
+        let client = self.client()?;
+        match ask_until_timeout(&client, topic, isolation, earlier) {
+            Ok(known) => {
+                let extent = known.extent.clone();
+                let mut all = self.known.lock();
+                if all.get(&key).is_none_or(|other| other.asked_at <= known.asked_at) {
+                    all.insert(key, known);
+                }
+                Ok(extent)
+            }
+            Err(error) => {
+                // Left alone, a client that cannot get in would go on trying for ever.
+                if error.kind() == ErrorKind::Unavailable || client.check_login().is_err() {
+                    let shared = self.client.lock().take_if(|shared| Arc::ptr_eq(shared, &client));
+                    retire((shared, client));
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn client(&self) -> Result<Arc<Client>> {
+        let mut shared = self.client.lock();
+        let client = match shared.take() {
+            Some(client) => client,
+            None => Arc::new(Client::new(&self.settings, Isolation::ReadUncommitted)?),
+        };
+        Ok(shared.insert(client).clone())
+    }
+}
+
+fn ask_until_timeout(
+    client: &Client,
+    topic: &str,
+    isolation: Isolation,
+    mut earlier: Option<Known>,
+) -> Result<Known> {
+    COUNTERS.lock().extents += 1;
+    client.begin();
+    let deadline = Instant::now() + client.settings.timeout;
+    let mut patience = client.settings.timeout.min(FIRST_PATIENCE);
+    loop {
+        let question = Question { client, topic, isolation, deadline: Instant::now() + patience };
+        let code = match question.ask(earlier.take()) {
+            Ok(known) => return Ok(known),
+            Err(Failure::Topic(code)) => client.check_topic(topic, code).map(|()| code)?,
+            Err(Failure::Partition(code)) => code,
+        };
+        client.check_login()?;
+        patience = deadline.saturating_duration_since(Instant::now() + BACKOFF);
+        if patience.is_zero() {
+            return Err(client.timed_out(code));
+        }
+        std::thread::sleep(BACKOFF);
+    }
+}
+
+enum Failure {
+    Topic(Code),
+    /// It may pass even if it says that the partition is unknown: a new one takes a moment to reach its leader.
+    Partition(Code),
+}
+
+struct Question<'a> {
+    client: &'a Client,
+    topic: &'a str,
+    isolation: Isolation,
+    deadline: Instant,
+}
+
+struct OffsetRequests<'a> {
+    starts: Request<'a, Vec<i64>>,
+    stables: Option<Request<'a, Vec<i64>>>,
+    ends: Request<'a, Vec<i64>>,
+}
+
+impl<'a> Question<'a> {
+    fn ask(&self, earlier: Option<Known>) -> Result<Known, Failure> {
+        let asked_at = Instant::now();
+        let period = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / PERIOD_SECONDS;
+        let description = librdkafka::describe(self.client, self.topic, self.time_left());
+        let guess = earlier.as_ref().map(|earlier| self.request_offsets(earlier.extent.partitions.len()));
+        let description = description.and_then(|request| self.wait(&request)).map_err(Failure::Topic)?;
+        if description.partitions == 0 {
+            return Err(Failure::Partition(Code::LeaderNotAvailable));
+        }
+        let same = earlier.filter(|earlier| {
+            earlier.extent.id == description.id && earlier.extent.partitions.len() == description.partitions
+        });
+        let offsets = guess.filter(|_| same.is_some());
+        let offsets = offsets.unwrap_or_else(|| self.request_offsets(description.partitions));
+        let compacted = match same.filter(|same| same.period == period) {
+            Some(same) => same.compacted,
+            None => self.may_be_compacted(),
+        };
+        let partitions = offsets.and_then(|offsets| self.collect(&offsets)).map_err(Failure::Partition)?;
+        // Without an id, a recreated topic cannot be told from the old one, so its records expire too.
+        let expiry = (compacted || description.id.is_none()).then_some(period);
+        let epoch = BuildHasherDefault::<DefaultHasher>::new().hash_one((&description.id, expiry));
+        Ok(Known {
+            asked_at,
+            period,
+            compacted,
+            extent: TopicExtent { id: description.id, epoch, partitions },
+        })
+    }
+
+    fn may_be_compacted(&self) -> bool {
+        let request = librdkafka::is_compacted(self.client, self.topic, self.time_left());
+        request.and_then(|request| self.wait(&request)).unwrap_or_else(|code| {
+            log::debug!(
+                "taking topic {} to be compacted, as its cleanup.policy is unknown: {code}",
+                self.topic
+            );
+            true
+        })
+    }
+
+    fn request_offsets(&self, partitions: usize) -> Answer<OffsetRequests<'a>> {
+        let list = |which, isolation| {
+            librdkafka::list_offsets(
+                self.client,
+                (self.topic, partitions),
+                (which, isolation),
+                self.time_left(),
+            )
+        };
+        let committed = self.isolation == Isolation::ReadCommitted;
+        Ok(OffsetRequests {
+            starts: list(Offset::Beginning, Isolation::ReadUncommitted)?,
+            stables: committed.then(|| list(Offset::End, Isolation::ReadCommitted)).transpose()?,
+            ends: list(Offset::End, Isolation::ReadUncommitted)?,
+        })
+    }
+
+    fn collect(&self, requests: &OffsetRequests<'_>) -> Answer<Vec<PartitionExtent>> {
+        let (starts, ends) = (self.wait(&requests.starts)?, self.wait(&requests.ends)?);
+        let stables =
+            requests.stables.as_ref().map_or_else(|| Ok(ends.clone()), |stables| self.wait(stables))?;
+        // The three answers are moments apart, and each offset only grows.
+        let extent = |(((partition, start), stable), end): (((i32, i64), i64), i64)| {
+            let stable = stable.max(start);
+            PartitionExtent { partition, start, stable, end: end.max(stable) }
+        };
+        Ok((0..).zip(starts).zip(stables).zip(ends).map(extent).collect())
+    }
+
+    fn wait<T>(&self, request: &Request<'_, T>) -> Answer<T> {
+        loop {
+            if let Some(answer) = request.poll(self.time_left().min(POLL)) {
+                return answer;
+            }
+            self.client.check_login().map_err(|_| Code::Authentication)?;
+            if self.time_left().is_zero() {
+                return Err(Code::OperationTimedOut);
+            }
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+}

@@ -1,0 +1,133 @@
+//! Jobs on every core. The calling thread takes part, so a run always moves, however busy the process is.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use icestream_core::ports::Workers;
+use once_cell::sync::Lazy;
+use parking_lot::Mutex;
+
+pub(crate) static CORES: Lazy<usize> = Lazy::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// How many more helper threads the process may start, over all concurrent queries.
+static SPARE: Lazy<AtomicUsize> = Lazy::new(|| AtomicUsize::new(*CORES - 1));
+
+/// Helper threads that end with the run that started them.
+pub struct Threads;
+
+impl Workers for Threads {
+    fn run(&self, jobs: usize, job: &(dyn Fn(usize) + Sync), proceed: &dyn Fn() -> bool) {
+        run_within(&SPARE, jobs, job, proceed);
+    }
+}
+
+struct Permit<'a>(&'a AtomicUsize);
+
+impl<'a> Permit<'a> {
+    fn take(spare: &'a AtomicUsize) -> Option<Self> {
+        spare.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).ok().map(|_| Self(spare))
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+fn run_within(spare: &AtomicUsize, jobs: usize, job: &(dyn Fn(usize) + Sync), proceed: &dyn Fn() -> bool) {
+    let next = AtomicUsize::new(0);
+    let first_panic = Mutex::new(None);
+    let claim = || next.fetch_update(Relaxed, Relaxed, |index| (index < jobs).then_some(index + 1)).ok();
+    let guarded = |work: &dyn Fn()| {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        // Whoever ends has either found no job left, been told to stop, or panicked.
+        next.store(jobs, Relaxed);
+        if let Err(payload) = outcome {
+            first_panic.lock().get_or_insert(payload);
+        }
+    };
+    let help = || guarded(&|| std::iter::from_fn(claim).for_each(job));
+    thread::scope(|scope| {
+        guarded(&|| {
+            let mut helpers = 0;
+            while proceed()
+                && let Some(index) = claim()
+            {
+                // Asked before each job, because another query may have given its helpers back.
+                while helpers < jobs - index - 1
+                    && let Some(permit) = Permit::take(spare)
+                {
+                    let helper = move || {
+                        help();
+                        drop(permit);
+                    };
+                    // A system that refuses a thread only makes the run slower.
+                    let _ = thread::Builder::new().name("icestream-work".into()).spawn_scoped(scope, helper);
+                    helpers += 1;
+                }
+                job(index);
+            }
+        });
+    });
+    if let Some(payload) = first_panic.into_inner() {
+        resume_unwind(payload);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn each_job_runs_once_and_permits_come_back() {
+        for (permits, jobs) in [(0, 0), (0, 5), (3, 0), (3, 1), (3, 2), (3, 500)] {
+            let spare = AtomicUsize::new(permits);
+            let seen = Mutex::new(Vec::new());
+            run_within(&spare, jobs, &|index| seen.lock().push(index), &|| true);
+            let mut seen = seen.into_inner();
+            seen.sort_unstable();
+            assert_eq!(seen, (0..jobs).collect::<Vec<_>>());
+            assert_eq!(spare.into_inner(), permits);
+        }
+    }
+
+    #[test]
+    fn a_run_that_finds_no_permit_uses_its_own_thread_only() {
+        let spare = AtomicUsize::new(2);
+        let all_three = Barrier::new(3);
+        let outer = |_| {
+            all_three.wait();
+            let threads = Mutex::new(HashSet::new());
+            run_within(&spare, 20, &|_| _ = threads.lock().insert(thread::current().id()), &|| true);
+            all_three.wait();
+            assert_eq!(threads.into_inner(), HashSet::from([thread::current().id()]));
+        };
+        run_within(&spare, 3, &outer, &|| true);
+    }
+
+    #[test]
+    fn no_job_starts_once_the_caller_gives_up() {
+        let done = AtomicUsize::new(0);
+        run_within(&AtomicUsize::new(0), 10, &|_| _ = done.fetch_add(1, Relaxed), &|| done.load(Relaxed) < 4);
+        assert_eq!(done.into_inner(), 4);
+    }
+
+    #[test]
+    fn a_helpers_panic_reaches_the_caller_unchanged() {
+        let spare = AtomicUsize::new(1);
+        let both = Barrier::new(2);
+        let caller = thread::current().id();
+        let job = |_| {
+            both.wait();
+            assert!(thread::current().id() == caller, "on a helper");
+        };
+        let payload = catch_unwind(AssertUnwindSafe(|| run_within(&spare, 2, &job, &|| true))).unwrap_err();
+        assert_eq!(payload.downcast_ref::<&str>(), Some(&"on a helper"));
+        assert_eq!(spare.into_inner(), 1);
+    }
+}
