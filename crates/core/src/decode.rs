@@ -48,7 +48,7 @@ pub struct Skipped {
 /// What reaches the sink's writer and takes effect, in order.
 #[derive(Clone, Debug)]
 pub struct Changes {
-    /// In the table's Arrow schema with every field nullable, because a tombstone has only its key.
+    /// In the table's Arrow schema with every field nullable, because a delete needs only its key.
     pub rows: RecordBatch,
     /// One for each row.
     pub changes: Vec<Change>,
@@ -69,6 +69,7 @@ impl Reader {
         Self { shape, tokens: Vec::new(), dialect }
     }
 
+    #[inline(always)]
     fn read<'a, 'm: 'a>(&'a mut self, scanner: &mut Scanner<'m>) -> Result<Found<'a>, Fault> {
         self.shape.scan(scanner, &mut self.tokens, self.dialect.repeats())?;
         Ok(Found { text: scanner.text(), tokens: &self.tokens, dialect: self.dialect })
@@ -175,7 +176,7 @@ impl Decoder {
             origins.key = found.map_err(|fault| fault.within("the key"))?;
         }
         let mut scanner = match record.value {
-            None if self.tombstones_delete => return self.rows.append_tombstone(&origins),
+            None if self.tombstones_delete => return self.rows.append(&origins, Change::Delete),
             None | Some([]) => return Ok(()),
             Some(value) => Scanner::open(value).map_err(|fault| fault.within("the value"))?,
         };
@@ -189,7 +190,7 @@ impl Decoder {
                 }
                 Some(envelope) => envelope.append(found.object()?, origins, self.write_mode, &mut self.rows),
                 None if self.tombstones_delete && found.get(0).kind == Kind::Null => {
-                    self.rows.append_tombstone(&origins)
+                    self.rows.append(&origins, Change::Delete)
                 }
                 None => self.rows.append(&Origins { row: found.object()?, ..origins }, Change::Insert),
             }

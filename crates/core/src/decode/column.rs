@@ -6,7 +6,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, ToByteSlice};
 
 use crate::{Error, Result};
@@ -27,7 +27,7 @@ pub(super) struct Column {
     /// How many values one row adds, the elements of its lists and maps aside.
     pub values_in_row: usize,
     valid: Vec<bool>,
-    data: MutableBuffer,
+    data: Vec<u8>,
     /// Where each row's bytes or elements begin, and where the last one's end.
     offsets: Vec<usize>,
     pub children: Vec<Column>,
@@ -67,7 +67,7 @@ impl Column {
             layout,
             values_in_row: if let Layout::Struct = layout { in_fields } else { 1 },
             valid: Vec::new(),
-            data: MutableBuffer::new(0),
+            data: Vec::new(),
             offsets: vec![0],
             children,
         }
@@ -76,7 +76,7 @@ impl Column {
     /// `value` must have the column's width.
     #[inline]
     pub fn push<T: ToByteSlice>(&mut self, value: T) {
-        self.data.push(value);
+        self.data.extend_from_slice(value.to_byte_slice());
         self.valid.push(true);
     }
 
@@ -100,7 +100,7 @@ impl Column {
 
     pub fn push_null(&mut self) {
         match self.layout {
-            Layout::Fixed(width) => self.data.extend_zeros(width),
+            Layout::Fixed(width) => self.data.resize(self.data.len() + width, 0),
             Layout::Bytes | Layout::List => self.offsets.push(self.offsets[self.valid.len()]),
             Layout::Struct => self.children.iter_mut().for_each(Self::push_null),
         }
@@ -143,6 +143,7 @@ impl Column {
             .len(valid.len())
             .nulls(valid.contains(&false).then(|| NullBuffer::from(valid)))
             .buffers(buffers)
+            .align_buffers(true)
             .child_data(self.children.iter_mut().map(Self::take_data).collect::<Result<_>>()?);
         Ok(array.build()?)
     }

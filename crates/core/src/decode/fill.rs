@@ -38,7 +38,7 @@ pub(super) enum Build {
 pub(super) struct Filler {
     pub name: String,
     pub required: bool,
-    /// Whether it is, or holds, a key column that the Kafka key has.
+    /// Whether it is, or holds, a key column.
     pub in_key: bool,
     pub origin: Origin,
     pub build: Build,
@@ -182,7 +182,7 @@ pub(super) struct Items {
     shape: Shape,
     filler: Filler,
     tokens: Vec<Token>,
-    /// The keys of the map at hand, end to end, and each one's value.
+    /// The keys of the map at hand, and each one's value.
     keys: String,
     entries: Vec<(Range<usize>, Token)>,
 }
@@ -215,6 +215,8 @@ impl Items {
         let (mut keys, mut entries) = (take(&mut self.keys), take(&mut self.entries));
         Scanner::over(map).each_item(b'}', |scanner| {
             work.spend(1)?;
+            // It gives even an empty key a place of its own.
+            keys.push(',');
             let start = keys.len();
             unescape(scanner.name()?.value(map).raw, &mut keys);
             // A string's token leaves out its quotes, and the value is to be scanned again.

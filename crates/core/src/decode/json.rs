@@ -4,6 +4,7 @@
 
 mod scanner;
 mod shape;
+mod words;
 
 use std::ops::Range;
 
@@ -11,7 +12,9 @@ pub(super) use self::scanner::Scanner;
 pub(super) use self::shape::{Repeats, Shape};
 use super::fault::shorten;
 
+/// A whole word, because copying a token soon after writing one byte of it stalls the processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(usize)]
 pub(super) enum Kind {
     #[default]
     Missing,
@@ -32,8 +35,8 @@ pub(super) enum Kind {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Token {
     pub kind: Kind,
-    start: u32,
-    end: u32,
+    start: usize,
+    end: usize,
 }
 
 /// A value whose syntax has been checked.
@@ -46,10 +49,7 @@ pub(super) struct Value<'a> {
 impl Token {
     #[inline]
     pub fn value(self, message: &str) -> Value<'_> {
-        Value {
-            kind: self.kind,
-            raw: message.get(self.start as usize..self.end as usize).unwrap_or_default(),
-        }
+        Value { kind: self.kind, raw: message.get(self.start..self.end).unwrap_or_default() }
     }
 }
 
@@ -115,13 +115,11 @@ pub(super) fn unescape(mut raw: &str, out: &mut String) {
 
 /// Leaves one member for each name, in its first place and with its last value, as a Java map does.
 ///
-/// A member's name is a range of `names`. Returns whether any name was repeated.
+/// A member's name is a range of `names` that starts after the one before. Returns whether any name was repeated.
 pub(super) fn keep_last<T: Clone>(members: &mut Vec<(Range<usize>, T)>, from: usize, names: &str) -> bool {
     let name = |member: &(Range<usize>, T)| &names[member.0.clone()];
     let own = &mut members[from..];
-    own.sort_unstable_by(|a, b| {
-        name(a).cmp(name(b)).then(a.0.start.cmp(&b.0.start)).then(a.0.end.cmp(&b.0.end))
-    });
+    own.sort_unstable_by_key(|member| (name(member), member.0.start));
     let mut kept = 0;
     for at in 0..own.len() {
         if kept > 0 && name(&own[kept - 1]) == name(&own[at]) {
@@ -132,7 +130,7 @@ pub(super) fn keep_last<T: Clone>(members: &mut Vec<(Range<usize>, T)>, from: us
         }
     }
     let repeated = kept < own.len();
-    own[..kept].sort_unstable_by_key(|member| (member.0.start, member.0.end));
+    own[..kept].sort_unstable_by_key(|member| member.0.start);
     members.truncate(from + kept);
     repeated
 }

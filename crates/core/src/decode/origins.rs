@@ -24,7 +24,7 @@ impl<'a> Found<'a> {
         Self { tokens: &self.tokens[slot..], ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn object(self) -> Result<Self, Fault> {
         match self.get(0) {
             Value { kind: Kind::Object, .. } => Ok(self),

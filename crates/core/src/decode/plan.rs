@@ -37,12 +37,13 @@ impl Plan {
         let name = format!("{prefix}{}", field.name);
         let named = binding.sources.get(&field.id);
         let source = named.unwrap_or(&usual);
-        let in_key = holds(field, &|field| binding.kafka_key_ids.contains(&field.id));
+        let in_key = holds(field, &|field| binding.key_ids.contains(&field.id));
+        let in_kafka_key = holds(field, &|field| binding.kafka_key_ids.contains(&field.id));
         // The job builds such a struct itself, so it is there even when the message has no field of its name.
         let assembled = named.is_none() && holds(field, &|field| binding.sources.contains_key(&field.id));
         let origin = match source {
             _ if assembled => Origin::Assembled,
-            Source::Row(path) if in_key => {
+            Source::Row(path) if in_kafka_key => {
                 Origin::RowOrKey(self.row.shape.want(path), self.key.shape.want(path))
             }
             Source::Row(path) => Origin::Row(self.row.shape.want(path)),

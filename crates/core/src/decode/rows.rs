@@ -45,12 +45,10 @@ impl Rows {
         self.changes.len()
     }
 
+    /// Flink lets a delete lack required columns, as Postgres's do by default.
     pub fn append(&mut self, origins: &Origins<'_>, change: Change) -> Result<(), Fault> {
-        self.append_excusing(origins, change, Excused::None)
-    }
-
-    pub fn append_tombstone(&mut self, origins: &Origins<'_>) -> Result<(), Fault> {
-        self.append_excusing(origins, Change::Delete, Excused::AllButKey)
+        let excused = if change == Change::Delete { Excused::AllButKey } else { Excused::None };
+        self.append_excusing(origins, change, excused)
     }
 
     /// Reads a row that the sink drops, only to see whether it can be read.

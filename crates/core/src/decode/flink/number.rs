@@ -5,6 +5,15 @@ use std::str::FromStr;
 use super::{Dialect, trim};
 use crate::decode::json::Kind;
 
+static POWERS_OF_TEN: [u128; 39] = {
+    let (mut powers, mut at) = ([1; 39], 1);
+    while at < powers.len() {
+        powers[at] = powers[at - 1] * 10;
+        at += 1;
+    }
+    powers
+};
+
 #[inline]
 pub(super) fn int(kind: Kind, text: &str, dialect: Dialect) -> Option<i32> {
     whole(kind, text, dialect, i32::MAX.into())?.try_into().ok()
@@ -16,7 +25,7 @@ pub(super) fn long(kind: Kind, text: &str, dialect: Dialect) -> Option<i64> {
 }
 
 /// A number's fraction is cut off, once the number is known to be in range. Text may have no fraction.
-#[inline]
+#[inline(always)]
 fn whole(kind: Kind, text: &str, dialect: Dialect, max: i64) -> Option<i64> {
     match kind {
         Kind::Integer => text.parse().ok(),
@@ -83,7 +92,7 @@ pub(super) struct Digits<'a> {
 }
 
 impl<'a> Digits<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a str) -> Option<Self> {
         let run =
             |bytes: &'a [u8]| bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count());
@@ -116,18 +125,17 @@ impl<'a> Digits<'a> {
         let (size, mut cut_off) = self.split(scale)?;
         let up = self.point() + i64::from(scale) >= 0 && cut_off.next().is_some_and(|digit| digit >= 5);
         let size = size + u128::from(up);
-        (size < 10_u128.pow(precision)).then(|| self.signed(size))
+        POWERS_OF_TEN.get(precision as usize).filter(|limit| size < **limit).map(|_| self.signed(size))
     }
 
     /// The number that the digits down to `scale` make, if it has at most 38, and the digits after them.
     #[inline]
     fn split(&self, scale: u32) -> Option<(u128, impl Iterator<Item = u8> + use<'a>)> {
-        const FULL: u128 = 10_u128.pow(37);
         let (mut size, mut digits) = (0, self.iter());
         for _ in 0..self.point() + i64::from(scale) {
             let digit = match digits.next() {
                 None if size == 0 => break,
-                _ if size >= FULL => return None,
+                _ if size >= POWERS_OF_TEN[37] => return None,
                 digit => digit.unwrap_or(0),
             };
             size = size * 10 + u128::from(digit);

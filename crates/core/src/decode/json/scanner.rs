@@ -1,5 +1,6 @@
 //! Walks a JSON text and checks its syntax, with no recursion and no allocation.
 
+use super::words::{Label, leading_digits, quote_or_backslash};
 use super::{Kind, Token};
 use crate::decode::fault::{Fault, shorten};
 
@@ -82,13 +83,19 @@ impl<'a> Scanner<'a> {
 
     /// Steps past `bytes` if they come next.
     #[inline]
-    pub fn eat_bytes(&mut self, bytes: &[u8]) -> bool {
-        self.peek();
+    fn eat_bytes(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.as_bytes().get(self.at..self.at + bytes.len()) == Some(bytes);
         if found {
             self.at += bytes.len();
         }
         found
+    }
+
+    #[inline]
+    pub fn eat_label(&mut self, label: &Label) -> bool {
+        self.peek();
+        let length = label.length_in(&self.text.as_bytes()[self.at..]);
+        length.inspect(|length| self.at += length).is_some()
     }
 
     /// A member's name, and the colon after it.
@@ -102,7 +109,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Steps over any value.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Result<Token, Fault> {
         match self.peek() {
             b'{' => self.spanning(Kind::Object, Self::skip_nested),
@@ -149,10 +156,10 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn token(&self, kind: Kind, start: usize) -> Token {
-        Token { kind, start: start as u32, end: self.at as u32 }
+        Token { kind, start, end: self.at }
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self) -> Result<Token, Fault> {
         let start = self.at;
         let kind = match self.byte() {
@@ -202,7 +209,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Token, Fault> {
         self.at += 1;
         let (start, mut kind) = (self.at, Kind::Text);
@@ -254,7 +261,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn digits(&mut self) -> Result<usize, Fault> {
-        let count = self.text.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = leading_digits(&self.text.as_bytes()[self.at..]);
         self.at += count;
         if count == 0 { Err(self.unexpected("a digit")) } else { Ok(count) }
     }
@@ -268,22 +275,4 @@ impl<'a> Scanner<'a> {
         };
         Fault::new(format!("JSON needs {wanted} at byte {}, where there is {found}", self.at))
     }
-}
-
-/// The first such byte from `at` on, or the end. Most strings are too short to repay a call to `memchr`, so
-/// their first bytes are tested here, eight at a time.
-#[inline]
-fn quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let first_zero = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    for _ in 0..4 {
-        let Some(chunk) = bytes[at..].first_chunk() else { break };
-        let word = u64::from_le_bytes(*chunk);
-        let hits = first_zero(word ^ (ONES * u64::from(b'"'))) | first_zero(word ^ (ONES * u64::from(b'\\')));
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    memchr::memchr2(b'"', b'\\', &bytes[at..]).map_or(bytes.len(), |found| at + found)
 }

@@ -5,6 +5,7 @@
 
 use hashbrown::HashMap;
 
+use super::words::Label;
 use super::{Kind, Scanner, Token};
 use crate::decode::fault::Fault;
 
@@ -25,8 +26,7 @@ pub(in crate::decode) struct Shape {
 #[derive(Clone)]
 struct Node {
     slot: usize,
-    /// The name in quotes, and a colon.
-    label: Box<[u8]>,
+    label: Label,
     fields: Vec<Node>,
     by_name: HashMap<String, usize, foldhash::fast::RandomState>,
     /// The field that came first last time, and then the one that followed each field.
@@ -80,7 +80,7 @@ impl Node {
     fn new(slot: usize) -> Self {
         Self {
             slot,
-            label: Box::default(),
+            label: Label::default(),
             fields: Vec::new(),
             by_name: HashMap::default(),
             successors: vec![0],
@@ -89,7 +89,7 @@ impl Node {
 
     fn add(&mut self, name: &str, mut field: Self) -> usize {
         let index = self.fields.len();
-        field.label = format!("{}:", serde_json::Value::from(name)).into_bytes().into();
+        field.label = Label::new(name);
         self.fields.push(field);
         self.by_name.insert(name.to_owned(), index);
         self.successors.push(index + 1);
@@ -101,7 +101,7 @@ impl Node {
         self.fields.iter_mut().for_each(|field| field.visit(each));
     }
 
-    #[inline]
+    #[inline(always)]
     fn scan(
         &mut self,
         scanner: &mut Scanner<'_>,
@@ -127,7 +127,7 @@ impl Node {
         let (mut place, mut scratch) = (0, String::new());
         scanner.each_item(b'}', |scanner| {
             let guess = self.successors[place];
-            let found = if self.fields.get(guess).is_some_and(|field| scanner.eat_bytes(&field.label)) {
+            let found = if self.fields.get(guess).is_some_and(|field| scanner.eat_label(&field.label)) {
                 Some(guess)
             } else {
                 self.by_name.get(scanner.name()?.value(scanner.text()).text(&mut scratch)).copied()

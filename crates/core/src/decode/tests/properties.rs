@@ -127,6 +127,20 @@ fn rows_come_back_however_they_are_written() {
 }
 
 #[test]
+fn a_repeated_name_keeps_its_last_value() {
+    for seed in 0..20 {
+        let rng = &mut Rng::with_seed(seed);
+        let member = |number| format!(r#""{}":{number}"#, ["", "", "", "a", r"\u0061", "b"][rng.usize(..6)]);
+        let object = (0..seed * 5).map(member).collect::<Vec<_>>().join(",");
+        let message = format!(r#"{{"any":{{{object}}},"counts":{{{object}}}}}"#);
+        let mut decoder = decoder(COLUMNS, "");
+        decoder.push(&valued(0, message.as_bytes())).unwrap();
+        let (got, model) = (read_back(&decoder.finish().unwrap()), message.parse::<Value>().unwrap());
+        assert_eq!((&got[0]["any"], &got[0]["counts"]), (&model["any"], &model["counts"]), "seed {seed}");
+    }
+}
+
+#[test]
 fn the_scanner_accepts_what_the_model_accepts() {
     let mut accepted = 0;
     for seed in 0..6000 {

@@ -58,6 +58,15 @@ fn debezium_events_follow_the_write_mode() {
 }
 
 #[test]
+fn a_retracted_image_needs_only_its_key() {
+    let events = [EVENTS[2], r#"{"op":"u","before":{"id":2},"after":{"id":2,"name":"b"}}"#];
+    let (columns, settings) = ("id: long!, name: string!", "format=debezium-json;key-columns=id");
+    let rows = decode(columns, &format!("{settings};write-mode=upsert"), &events);
+    assert_eq!(rows, ["0 - 1 null", "1 + 2 b"]);
+    assert!(failure(columns, settings, events[0]).contains("column name is required"));
+}
+
+#[test]
 fn tombstones_delete_only_with_a_key_format_and_plain_values() {
     let records = [
         (Some(r#"{"id":1}"#), Some(r#"{"name":"a"}"#)),
