@@ -1,0 +1,103 @@
+//! The upstream REST catalog: its address, and what its answer to loadTable says.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use icestream_core::{Error, ErrorKind, Result, path};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Url};
+use serde::Deserialize;
+
+use crate::services::Properties;
+use crate::storage::{Buckets, ObjectStorage, Vended};
+
+/// Between the levels of a namespace, unless a catalog asks for another.
+pub const NAMESPACE_SEPARATOR: &str = "%1F";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub struct Catalog {
+    /// With no slash at its end.
+    uri: String,
+    client: Client,
+}
+
+impl Catalog {
+    pub fn new(properties: &Properties, timeout: Duration) -> Result<Self> {
+        let is_plain = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+        };
+        // The value is not shown, since it may hold a password.
+        let uri = properties.get("uri").and_then(|uri| Url::parse(uri).ok()).filter(is_plain).ok_or_else(|| {
+            Error::config(
+                "the file of --config needs uri, the REST catalog's address, as in uri=https://host/api/catalog, \
+                 with no user, password or query",
+            )
+        })?;
+        let client =
+            Client::builder().redirect(Policy::none()).timeout(timeout).build().map_err(unreachable)?;
+        Ok(Self { uri: uri.as_str().trim_end_matches('/').to_owned(), client })
+    }
+
+    /// `target` is escaped already. It is a path below the catalog's address, or else a whole address.
+    pub fn request(&self, method: Method, target: &str) -> RequestBuilder {
+        match target.starts_with('/') {
+            true => self.client.request(method, format!("{}{target}", self.uri)),
+            false => self.client.request(method, target),
+        }
+    }
+}
+
+/// `root` is `/v1` and the prefix, if there is one.
+pub fn table_path(root: &str, namespace: &[String], separator: &str, table: &str) -> String {
+    let escape = |name: &str| utf8_percent_encode(name, ESCAPED).to_string();
+    let levels: Vec<String> = namespace.iter().map(|level| escape(level)).collect();
+    format!("{root}/namespaces/{}/tables/{}", levels.join(separator), escape(table))
+}
+
+pub fn unreachable(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error);
+    Error::new(ErrorKind::Unavailable, format!("the REST catalog did not answer: {cause}. Check uri"))
+}
+
+/// An answer to loadTable.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct LoadedTable {
+    pub metadata_location: String,
+    pub metadata: Version,
+    pub config: Option<Properties>,
+    storage_credentials: Option<Vec<Vended>>,
+}
+
+/// Tells apart two metadata files of one name, which a table that is dropped and made again can have.
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Version {
+    table_uuid: Option<String>,
+    last_updated_ms: i64,
+    pub current_snapshot_id: Option<i64>,
+}
+
+impl LoadedTable {
+    pub fn parse(answer: &[u8]) -> Result<Self> {
+        // The parser's own message could quote a vended secret.
+        let table: Self = serde_json::from_slice(answer).map_err(|_| {
+            Error::corrupt("the REST catalog's answer is not a table with a metadata-location. Check uri")
+        })?;
+        if path::is_virtual(&table.metadata_location) {
+            return Err(Error::config(
+                "uri is the /live address of a gateway. Set it to the REST catalog itself",
+            ));
+        }
+        Ok(table)
+    }
+
+    /// With the table's vended credentials where there are some, else with those in `properties`.
+    pub fn storage(&self, buckets: &Buckets, properties: &Properties) -> ObjectStorage {
+        let layers = [properties].into_iter().chain(&self.config).cloned().collect();
+        buckets.storage(layers, self.storage_credentials.clone().unwrap_or_default())
+    }
+}

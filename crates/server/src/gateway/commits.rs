@@ -1,0 +1,88 @@
+//! The /write door: everything passes, and the rest of the process hears of each commit.
+
+use std::sync::Arc;
+
+use icestream_core::Result;
+use serde::Deserialize;
+
+use super::exchange::{Answer, Question};
+use super::refusal::Refusal;
+use super::route::{self, Route};
+use super::{Gateway, tables};
+use crate::catalog::{self, LoadedTable, NAMESPACE_SEPARATOR};
+use crate::lookup::Table;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Transaction {
+    table_changes: Vec<TableChange>,
+}
+
+#[derive(Deserialize)]
+struct TableChange {
+    identifier: Identifier,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    namespace: Vec<String>,
+    name: String,
+}
+
+pub async fn answer(gateway: &Arc<Gateway>, question: Question) -> Result<Answer, Refusal> {
+    if question.route() == Route::Config {
+        return question.fetch(gateway).await?.with_config(|_| {});
+    }
+    let loads: Vec<Question> =
+        committed_paths(&question).into_iter().map(|path| question.get(path)).collect();
+    let answer = question.forward(gateway).await?;
+    for load in loads.into_iter().filter(|_| answer.status.is_success()) {
+        // The writer has its answer by then, whatever becomes of this.
+        gateway.tasks.spawn(follow(Arc::clone(gateway), load));
+    }
+    Ok(answer)
+}
+
+fn committed_paths(question: &Question) -> Vec<String> {
+    match question.route() {
+        Route::CommitTable => vec![question.path.clone()],
+        Route::CommitTransaction => {
+            let root = question.path.trim_end_matches("/transactions/commit");
+            let changes = serde_json::from_slice(&question.body).map(|all: Transaction| all.table_changes);
+            let path = |TableChange { identifier }| {
+                catalog::table_path(root, &identifier.namespace, NAMESPACE_SEPARATOR, &identifier.name)
+            };
+            changes.unwrap_or_default().into_iter().map(path).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Loads the table as its writer, since the answer to a commit has no credentials, and a transaction's is empty.
+async fn follow(gateway: Arc<Gateway>, load: Question) {
+    let name = route::table_name(&load.path);
+    let followed = async {
+        let answer = load.fetch(&gateway).await?;
+        if !answer.status.is_success() {
+            return Err(Refusal::bad_gateway(format!("the REST catalog answered {}", answer.status)));
+        }
+        let table = tables::read(&gateway, name.clone(), &LoadedTable::parse(&answer.body)?).await?;
+        let gateway = Arc::clone(&gateway);
+        let done = tokio::task::spawn_blocking(move || after_commit(&gateway, &table)).await;
+        Ok(done.map_err(icestream_core::Error::corrupt)??)
+    };
+    if let Err(mut refusal) = followed.await {
+        refusal.message = format!("Cannot follow the commit to {name}: {}", refusal.message);
+        gateway.report(&refusal);
+    }
+}
+
+/// Gets the table as of a commit, or of a later one. It may block, and calls for one table can overlap.
+fn after_commit(gateway: &Gateway, table: &Table) -> Result<()> {
+    tracing::debug!("{} is now at {}", table.name, table.metadata_location);
+    gateway.metrics.count_commit(&table.name);
+    // This finds the new watermark before the next reader has to wait for it.
+    let view = gateway.services.core.load(&table.storage, &table.metadata_location, &table.metadata)?;
+    view.iter().for_each(|view| gateway.metrics.record_lag(&table.name, view));
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Accepts connections, with TLS if asked, until a signal says to stop.
+//!
+//! It drives hyper itself, because `axum::serve` has neither TLS nor a limit on the wait for a request's head.
+
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use icestream_core::{Error, Result};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+use tokio_native_tls::TlsAcceptor;
+
+use super::Options;
+use super::tasks::Tasks;
+
+#[derive(Clone)]
+struct Server {
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    patience: Duration,
+    tasks: Tasks,
+}
+
+/// Returns once the requests under way have their answers.
+pub async fn run(options: &Options, router: Router, tasks: Tasks) -> Result<()> {
+    let files = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
+    let server = Server {
+        router,
+        tls: files.map(|(certificate, key)| acceptor(certificate, key)).transpose()?,
+        patience: Duration::from_millis(options.request_timeout_ms),
+        tasks: tasks.clone(),
+    };
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut listener = TcpListener::bind(&options.listen).await.map_err(|error| {
+        Error::config(format!("Cannot listen on {}: {error}. Give --listen a free HOST:PORT", options.listen))
+    })?;
+    let scheme = if server.tls.is_some() { "https" } else { "http" };
+    let address = format!("{scheme}://{}", listener.local_addr()?);
+    tracing::info!("Listening. Readers use {address}/live and writers {address}/write");
+    loop {
+        tokio::select! {
+            (stream, _) = Listener::accept(&mut listener) => tasks.spawn(server.clone().connection(stream)),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    drop(listener);
+    tracing::info!("Stopping once the requests under way are answered");
+    if timeout(server.patience, tasks.stop()).await.is_err() {
+        tracing::warn!("Stopped with work unfinished after --request-timeout-ms");
+    }
+    Ok(())
+}
+
+fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
+    let build = || -> Result<_, Box<dyn std::error::Error>> {
+        let identity = native_tls::Identity::from_pkcs8(&std::fs::read(certificate)?, &std::fs::read(key)?)?;
+        Ok(native_tls::TlsAcceptor::new(identity)?.into())
+    };
+    build().map_err(|error| {
+        Error::config(format!(
+            "Cannot serve TLS with {} and {}: {error}. Give a PEM certificate chain, and its key as \
+             `openssl pkcs8 -topk8 -nocrypt` writes it",
+            certificate.display(),
+            key.display()
+        ))
+    })
+}
+
+impl Server {
+    async fn connection(self, stream: TcpStream) {
+        // A socket that refuses this has closed, which the first read finds.
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.requests(stream).await };
+        match self.tasks.until_stop(timeout(self.patience, tls.accept(stream))).await {
+            Some(Ok(Ok(stream))) => self.requests(stream).await,
+            _ => tracing::debug!("A TLS handshake did not complete"),
+        }
+    }
+
+    async fn requests(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let service = TowerToHyperService::new(self.router.clone());
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.patience);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        if self.tasks.until_stop(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            // A client that has gone needs no answer.
+            let _ = connection.await;
+        }
+    }
+}

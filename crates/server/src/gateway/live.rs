@@ -1,0 +1,108 @@
+//! The /live door: loadTable gives the live view, other known reads pass, and all else is refused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use bytes::Bytes;
+use icestream_core::{Error, LiveView};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value as Json};
+
+use super::exchange::{Answer, Question};
+use super::refusal::Refusal;
+use super::route::{self, Route};
+use super::{Gateway, tables};
+use crate::catalog::LoadedTable;
+use crate::services::Properties;
+
+const IO_IMPL: &str = "io-impl";
+const DELEGATE_IO_IMPL: &str = "icestream.delegate-io-impl";
+
+/// Set for the catalog and again for each table, whose settings win in a client.
+const OVERRIDES: [(&str, &str); 5] = [
+    (IO_IMPL, "io.icestream.IceStreamFileIO"),
+    ("icestream.gateway", "true"),
+    ("icestream.role", "reader"),
+    // The catalog's planner does not know the virtual snapshot.
+    ("scan-planning-mode", "client"),
+    // With `refs`, a client loads the other snapshots later, and then misses the virtual one that it has.
+    ("snapshot-loading-mode", "all"),
+];
+
+/// The gateway's own settings that clients get as defaults. It is a list, so that no secret can slip in.
+const SHARED: [&str; 3] = [
+    "icestream.kafka.bootstrap.servers",
+    "icestream.kafka.security.protocol",
+    "icestream.kafka.sasl.mechanism",
+];
+
+pub async fn answer(gateway: &Arc<Gateway>, question: Question) -> Result<Answer, Refusal> {
+    match question.route() {
+        Route::Config => question
+            .fetch(gateway)
+            .await?
+            .with_config(|config| configure(config, &gateway.services.properties)),
+        Route::LoadTable => load_table(gateway, question).await,
+        Route::Read => question.forward(gateway).await,
+        Route::Sign if signs_a_read(&question.body) => question.forward(gateway).await,
+        Route::Sign | Route::CommitTable | Route::CommitTransaction | Route::Other => {
+            let message = format!(
+                "{} {} is not a read that IceStream's /live address allows. Run writes and maintenance through a \
+                 second catalog, whose uri ends in /write",
+                question.method, question.path
+            );
+            Err(Refusal::new(StatusCode::FORBIDDEN, "ForbiddenException", message))
+        }
+    }
+}
+
+fn signs_a_read(body: &[u8]) -> bool {
+    serde_json::from_slice::<Json>(body)
+        .is_ok_and(|body| matches!(body["method"].as_str(), Some("GET" | "HEAD")))
+}
+
+fn configure(config: &mut Map<String, Json>, own: &Properties) {
+    for part in ["defaults", "overrides"] {
+        if let Some(delegate) = config[part].as_object_mut().and_then(|settings| settings.remove(IO_IMPL)) {
+            config[part][DELEGATE_IO_IMPL] = delegate;
+        }
+    }
+    for (name, value) in own.iter().filter(|(name, _)| SHARED.contains(&name.as_str())) {
+        config["defaults"][name] = value.as_str().into();
+    }
+    for (name, value) in OVERRIDES {
+        config["overrides"][name] = value.into();
+    }
+    // The writes stay listed, so that a client that tries one is told where they go.
+    if let Some(endpoints) = config.get_mut("endpoints").and_then(Json::as_array_mut) {
+        let plans = |endpoint: &str| endpoint.contains("{table}/plan") || endpoint.ends_with("{table}/tasks");
+        endpoints.retain(|endpoint| !endpoint.as_str().is_some_and(plans));
+    }
+}
+
+async fn load_table(gateway: &Arc<Gateway>, question: Question) -> Result<Answer, Refusal> {
+    let name = route::table_name(&question.path);
+    let answer = question.fetch(gateway).await?;
+    if !answer.status.is_success() {
+        return Ok(answer);
+    }
+    let loaded = LoadedTable::parse(&answer.body)?;
+    let view = tables::live_view(gateway, name, &loaded).await?;
+    let body = with_view(&answer.body, loaded.config.unwrap_or_default(), &view).map_err(Error::from)?;
+    Ok(answer.with_body(body))
+}
+
+/// Credentials, and whatever else the catalog sent, stay as they are.
+fn with_view(answer: &[u8], mut config: Properties, view: &LiveView) -> serde_json::Result<Bytes> {
+    if let Some(delegate) = config.remove(IO_IMPL) {
+        config.insert(DELEGATE_IO_IMPL.to_owned(), delegate);
+    }
+    config.extend(OVERRIDES.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let (config, location) = (to_raw_value(&config)?, to_raw_value(&view.location)?);
+    let mut answer: BTreeMap<String, &RawValue> = serde_json::from_slice(answer)?;
+    answer.insert("config".to_owned(), &config);
+    answer.insert("metadata-location".to_owned(), &location);
+    answer.insert("metadata".to_owned(), serde_json::from_slice(&view.metadata)?);
+    serde_json::to_vec(&answer).map(Bytes::from)
+}

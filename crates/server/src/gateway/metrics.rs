@@ -1,0 +1,94 @@
+//! What /metrics shows.
+
+use std::time::Duration;
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use icestream_core::{LiveView, Offsets};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+
+pub struct Metrics {
+    requests: Family<Labels, Counter>,
+    errors: Family<Labels, Counter>,
+    commits: Family<Labels, Counter>,
+    lag: Family<Labels, Gauge>,
+    planning: Histogram,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self {
+            requests: Family::default(),
+            errors: Family::default(),
+            commits: Family::default(),
+            lag: Family::default(),
+            planning: Histogram::new(exponential_buckets(0.001, 2.0, 16)),
+        }
+    }
+
+    pub fn count_request(&self, door: &str, status: StatusCode) {
+        self.requests
+            .get_or_create(&vec![("door", door.to_owned()), ("status", status.as_str().to_owned())])
+            .inc();
+    }
+
+    pub fn count_error(&self, kind: &str) {
+        self.errors.get_or_create(&vec![("type", kind.to_owned())]).inc();
+    }
+
+    pub fn count_commit(&self, table: &str) {
+        self.commits.get_or_create(&of_table(table)).inc();
+    }
+
+    pub fn record_load(&self, table: &str, view: &LiveView, took: Duration) {
+        self.planning.observe(took.as_secs_f64());
+        self.record_lag(table, view);
+    }
+
+    pub fn record_lag(&self, table: &str, view: &LiveView) {
+        if view.bound {
+            let sum = |offsets: &Offsets| offsets.iter().map(|(.., offset)| offset).sum::<i64>();
+            self.lag.get_or_create(&of_table(table)).set(sum(&view.cut) - sum(&view.watermark));
+        }
+    }
+
+    pub fn render(&self, cache_bytes: u64) -> Response {
+        let kafka = icestream_backends::kafka_counters();
+        let mut all = Registry::with_prefix("icestream");
+        all.register("requests", "Requests answered", self.requests.clone());
+        all.register("errors", "Refusals and failures of the gateway itself", self.errors.clone());
+        all.register("commits", "Commits through /write", self.commits.clone());
+        all.register(
+            "lag_offsets",
+            "The cut minus the watermark, at the last load or commit",
+            self.lag.clone(),
+        );
+        all.register("planning_seconds", "From the catalog's answer to the live view", self.planning.clone());
+        all.register("cache_bytes", "Memory that caches hold", ConstGauge::new(cache_bytes.cast_signed()));
+        all.register("kafka_bytes", "Bytes of records read from Kafka", ConstCounter::new(kafka.bytes));
+        all.register(
+            "kafka_cuts",
+            "Times that brokers were asked for a topic's end",
+            ConstCounter::new(kafka.extents),
+        );
+        let mut text = String::new();
+        match encode(&mut text, &all) {
+            Ok(()) => ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+}
+
+/// The library writes a label's value as it is.
+fn of_table(name: &str) -> Labels {
+    vec![("table", name.replace('\\', "\\\\").replace('"', "\\\""))]
+}

@@ -1,0 +1,56 @@
+//! The gateway's own errors, in the REST specification's format.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use icestream_core::{Error, ErrorKind};
+use serde_json::json;
+
+use crate::catalog;
+
+pub struct Refusal {
+    status: StatusCode,
+    pub kind: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
+        Self { status, kind, message: message.into() }
+    }
+
+    pub fn bad_gateway(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, "CatalogUnavailable", message)
+    }
+}
+
+impl From<Error> for Refusal {
+    /// Iceberg's client retries a 5xx for half a minute, so only what may pass by itself gets one.
+    fn from(error: Error) -> Self {
+        let lasting = StatusCode::UNPROCESSABLE_ENTITY;
+        let (status, kind) = match error.kind() {
+            ErrorKind::Config => (lasting, "Config"),
+            ErrorKind::BadRecord => (lasting, "BadRecord"),
+            ErrorKind::Tail => (lasting, "Tail"),
+            ErrorKind::Storage => (lasting, "Storage"),
+            ErrorKind::Corrupt => (lasting, "Corrupt"),
+            ErrorKind::Unavailable | ErrorKind::Cancelled => (StatusCode::SERVICE_UNAVAILABLE, "Unavailable"),
+        };
+        Self::new(status, kind, error.to_string())
+    }
+}
+
+impl From<reqwest::Error> for Refusal {
+    /// Either status tells a writer that its commit may have happened.
+    fn from(error: reqwest::Error) -> Self {
+        let status = if error.is_timeout() { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY };
+        Self { status, ..Self::bad_gateway(catalog::unreachable(error).to_string()) }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let error = json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()});
+        (self.status, Json(json!({ "error": error }))).into_response()
+    }
+}

@@ -1,0 +1,108 @@
+//! From a command's TABLE to its current metadata: a REST catalog's name, a metadata file or a Hadoop folder.
+
+mod session;
+
+use bytes::Bytes;
+use icestream_core::ports::Read;
+use icestream_core::{Error, Result};
+
+use self::session::Session;
+use crate::services::Services;
+use crate::storage::ObjectStorage;
+
+/// A table as of one metadata file.
+pub struct Table {
+    /// As the user wrote it.
+    pub name: String,
+    pub metadata_location: String,
+    /// Exactly the bytes of that file.
+    pub metadata: Bytes,
+    pub storage: ObjectStorage,
+}
+
+pub struct Lookup<'a> {
+    services: &'a Services,
+    session: Option<Session>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(services: &'a Services) -> Self {
+        Self { services, session: None }
+    }
+
+    /// Blocks. Each call finds the table as it is now.
+    pub fn find(&mut self, name: &str) -> Result<Table> {
+        let found = self.services.runtime.block_on(async {
+            let (metadata_location, storage) = self.locate(name).await?;
+            let metadata = storage.get(&Read::whole(&metadata_location, None)).await?;
+            Ok(Table { name: name.to_owned(), metadata_location, metadata, storage })
+        });
+        found.map_err(|error: Error| error.context(format_args!("Cannot find table {name}")))
+    }
+
+    async fn locate(&mut self, name: &str) -> Result<(String, ObjectStorage)> {
+        let Services { properties, buckets, .. } = self.services;
+        let is_location = is_metadata_file(name) || (name.contains('/') && !name.contains('`'));
+        if !is_location && properties.contains_key("uri") {
+            return self.load(&levels(name)?).await;
+        }
+        let location = match properties.get("warehouse").filter(|_| !is_location) {
+            Some(warehouse) => format!("{}/{}", warehouse.trim_end_matches('/'), levels(name)?.join("/")),
+            None if name.contains(":/") => name.to_owned(),
+            None => std::fs::canonicalize(name).map(|path| path.display().to_string()).map_err(|error| {
+                Error::config(format!(
+                    "{error}. To find a table by its name, set uri in the file of --config"
+                ))
+            })?,
+        };
+        let storage = buckets.storage(vec![properties.clone()], Vec::new());
+        match is_metadata_file(&location) {
+            true => Ok((location, storage)),
+            false => Ok((newest_version(&storage, &location).await?, storage)),
+        }
+    }
+
+    async fn load(&mut self, levels: &[String]) -> Result<(String, ObjectStorage)> {
+        // A token that is being reused may have expired.
+        if let Some(session) = &self.session
+            && let Ok(found) = session.load(self.services, levels).await
+        {
+            return Ok(found);
+        }
+        self.session.insert(Session::open(self.services).await?).load(self.services, levels).await
+    }
+}
+
+fn is_metadata_file(name: &str) -> bool {
+    name.trim_end_matches(".gz").ends_with(".metadata.json")
+}
+
+/// The namespace's levels and then the table.
+fn levels(name: &str) -> Result<Vec<String>> {
+    let mut quoted = false;
+    let separates = |letter| {
+        quoted ^= letter == '`';
+        letter == '.' && !quoted
+    };
+    let levels: Vec<String> = name.split(separates).map(|level| level.replace('`', "")).collect();
+    if quoted || levels.len() < 2 || levels.iter().any(|level| ["", ".", ".."].contains(&level.as_str())) {
+        return Err(Error::config(
+            "write it as namespace.table, with backticks around a part that has a dot or a slash",
+        ));
+    }
+    Ok(levels)
+}
+
+/// The listing is the truth: a Hadoop table's version hint can be behind.
+async fn newest_version(storage: &ObjectStorage, table: &str) -> Result<String> {
+    let folder = format!("{}/metadata", table.trim_end_matches('/'));
+    let version = |name: &String| name.strip_prefix('v')?.split('.').next()?.parse::<u64>().ok();
+    let names = storage.list(&folder, "v").await?.into_iter();
+    let newest = names.filter(|name| is_metadata_file(name) && version(name).is_some()).max_by_key(version);
+    newest.map(|name| format!("{folder}/{name}")).ok_or_else(|| {
+        Error::config(format!(
+            "{folder} has no v<N>.metadata.json, so this is not a Hadoop table. Give its current metadata file, \
+             or its name in a REST catalog"
+        ))
+    })
+}
