@@ -18,6 +18,8 @@ mod offsets;
 pub mod path;
 pub mod ports;
 pub mod properties;
+#[cfg(test)]
+mod simulation;
 mod table;
 mod tail;
 mod view;

@@ -28,6 +28,8 @@ pub struct LiveView {
     pub bound: bool,
     pub watermark: Offsets,
     pub cut: Offsets,
+    /// Whether the tail is missing, as `icestream.on-unavailable=committed` allows.
+    pub left_out: bool,
     /// The real head.
     pub snapshot_id: Option<i64>,
 }
@@ -79,6 +81,7 @@ fn live_view(call: Call<'_>, metadata: &Metadata) -> Result<LiveView> {
         location: path.under(&metadata.location)?,
         metadata: encode::metadata::write(metadata, adds_snapshot.then_some(&inputs))?,
         bound,
+        left_out: inputs.left_out.is_some(),
         watermark: inputs.watermark,
         cut: inputs.cut,
         snapshot_id: metadata.head().map(|head| head.snapshot_id),

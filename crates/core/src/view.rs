@@ -2,7 +2,7 @@
 //!
 //! Loading a table fixes the snapshot's inputs, cheaply. Opening its manifest list makes its plan.
 
-mod cut;
+pub mod cut;
 pub mod load;
 pub mod plan;
 

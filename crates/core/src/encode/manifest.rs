@@ -15,6 +15,9 @@ use crate::table::stats::Stats;
 use crate::table::value::{Value, is_ordered};
 use crate::view::VirtualSnapshot;
 
+/// Format v1 requires this field, and no reader uses it.
+const V1_BLOCK_BYTES: i64 = 64 << 20;
+
 /// `files` are all data or all deletes, of the given spec. The entry that comes back has no path yet.
 pub fn write(
     metadata: &Metadata,
@@ -37,14 +40,18 @@ pub fn write(
         ("format-version", snapshot.format_version.to_string()),
         ("content", if holds_deletes { "deletes" } else { "data" }.to_owned()),
     ];
+    let is_v1 = snapshot.format_version == 1;
     let is_added = |file: &TableFile| file.snapshot_id == snapshot.id;
-    let bytes = avro::container(&entry_schema(partition), &header, &files, |out, file| {
+    let bytes = avro::container(&entry_schema(partition, is_v1), &header, &files, |out, file| {
         out.long(if is_added(file) { ADDED } else { EXISTING });
         // Every number is explicit. A real delete that inherited the view's would reach newer rows.
         out.optional(Some(file.snapshot_id), Writer::long);
         out.optional(Some(file.sequence), Writer::long);
         out.optional(file.file_sequence, Writer::long);
         write_file(out, file, &types);
+        if is_v1 {
+            out.long(V1_BLOCK_BYTES);
+        }
     });
 
     let total = |added: bool, of: fn(&TableFile) -> u64| {
@@ -101,12 +108,12 @@ pub fn stats(columns: &[ColumnStats]) -> Stats {
     }
 }
 
-fn entry_schema(partition: Vec<Json>) -> Json {
+fn entry_schema(partition: Vec<Json>, is_v1: bool) -> Json {
     let map = |key_id: i32, values: &str| {
         let entry = vec![required(key_id, "key", "int"), required(key_id + 1, "value", values)];
         json!({"type": "array", "logicalType": "map", "items": record(&format!("k{key_id}_v{}", key_id + 1), entry)})
     };
-    let file = vec![
+    let mut file = vec![
         required(134, "content", "int"),
         required(100, "file_path", "string"),
         required(101, "file_format", "string"),
@@ -122,6 +129,7 @@ fn entry_schema(partition: Vec<Json>) -> Json {
         optional(144, "content_offset", "long"),
         optional(145, "content_size_in_bytes", "long"),
     ];
+    file.extend(is_v1.then(|| required(105, "block_size_in_bytes", "long")));
     let entry = vec![
         required(0, "status", "int"),
         optional(1, "snapshot_id", "long"),

@@ -105,7 +105,7 @@ impl Metadata {
         })
     }
 
-    fn parse(file: MetadataFile, bytes: &[u8]) -> Result<Option<Self>> {
+    pub fn parse(file: MetadataFile, bytes: &[u8]) -> Result<Option<Self>> {
         let raw: RawObject = if file.location.ends_with(".gz.metadata.json") || file.location.ends_with(".gz")
         {
             let mut json = Vec::new();

@@ -72,7 +72,7 @@ fn add_tail(call: Call<'_>, metadata: &Metadata, bound: &Bound, inputs: &mut Inp
 }
 
 /// A running job keeps the spec that it started with, so its newest file tells which that is.
-fn sink_spec_id(call: Call<'_>, metadata: &Metadata, bound: &Bound) -> Result<i32> {
+pub fn sink_spec_id(call: Call<'_>, metadata: &Metadata, bound: &Bound) -> Result<i32> {
     let newest = metadata
         .ancestry()
         .find(|snapshot| history::is_sink_commit(snapshot) && history::added_files(snapshot));

@@ -1,0 +1,216 @@
+//! A seeded property test: whatever happens to a table and its topic, the live view equals a plain model.
+//!
+//! One seed picks a set-up and then interleaves produce, commit, compact, delete, expire, evolve and roll back.
+//! After each step a long-lived planner loads the table, and a worker with empty caches and another secret
+//! must make the same bytes from every virtual path. A failure prints its seed.
+
+mod model;
+mod ports;
+mod reader;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use serde_json::json;
+
+use self::model::{Event, Model, Row};
+use self::ports::{MemoryStorage, MemoryTopic, ShuffledWorkers, TOPIC};
+use self::table::Table;
+use crate::binding::WriteMode;
+use crate::config::DeleteFormat;
+use crate::{Config, IceStream, Ports};
+
+const SEEDS: u64 = 60;
+const STEPS: usize = 30;
+
+struct World {
+    random: Rng,
+    config: Config,
+    storage: MemoryStorage,
+    topic: Arc<MemoryTopic>,
+    table: Table,
+    planner: IceStream,
+    /// Stamps allow everything. Offset columns rule out what the docs say that they cannot follow.
+    stamped: bool,
+    keys_spread: bool,
+    user_deleted: bool,
+    next_value: i64,
+    /// The model and the sink's offsets after each snapshot.
+    committed: BTreeMap<Option<i64>, (Model, [i64; 2])>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mode = [WriteMode::Append, WriteMode::Upsert, WriteMode::Changelog][seed as usize % 3];
+        let stamped = mode == WriteMode::Changelog || random.bool();
+        let mut config = Config::parse(&BTreeMap::new()).unwrap();
+        config.delete_format =
+            if random.u8(..4) == 0 { DeleteFormat::Position } else { DeleteFormat::Vector };
+        config.cache_bytes = [1 << 26, 1 << 26, 60_000, 0][random.usize(..4)];
+        match random.u8(..8) {
+            0 => config.budgets.resolve_rows = 12,
+            1 => config.budgets.view_bytes = 400,
+            _ => {}
+        }
+        // The second log starts just before a segment ends.
+        let starts = [0, 65_530];
+        let (storage, topic) = (MemoryStorage::default(), Arc::new(MemoryTopic::new(starts)));
+        let version = if mode == WriteMode::Append { random.u8(1..=3) } else { random.u8(2..=3) };
+        let table = Table::new(version, mode, random.bool(), random.bool());
+        Self {
+            planner: process(&config, &topic, random.u64(..)),
+            keys_spread: stamped && random.bool(),
+            committed: BTreeMap::from([(None, (Model::new(mode, table.region_is_key), starts))]),
+            random,
+            config,
+            storage,
+            topic,
+            table,
+            stamped,
+            user_deleted: false,
+            next_value: 0,
+        }
+    }
+
+    fn state(&self) -> (Model, [i64; 2]) {
+        self.committed[&self.table.head()].clone()
+    }
+
+    fn step(&mut self) {
+        let (mut model, mut offsets) = self.state();
+        match self.random.u8(..20) {
+            0..8 => (0..self.random.usize(1..8)).for_each(|_| self.produce()),
+            8..13 => {
+                let until = [0, 1].map(|at| self.random.i64(offsets[at]..=self.topic.end(at)));
+                let (events, spec) = (self.topic.events(offsets, until), self.table.default_spec());
+                model.commit(&events, spec);
+                offsets = until;
+                self.table.commit(&self.storage, &events, self.stamped.then_some(until));
+            }
+            13 | 14 => self.table.rewrite(&self.storage, "replace", |_| true),
+            15 => {
+                let id = self.random.i64(0..8);
+                model.delete_where(|row| row.id == id);
+                self.user_deleted = true;
+                self.table.rewrite(&self.storage, "overwrite", |row| row.id != id);
+            }
+            16 if self.stamped => self.table.expire_before_last_sink_commit(),
+            16 if !self.user_deleted && self.table.mode == WriteMode::Append => {
+                self.table.expire_before_last_sink_commit();
+            }
+            17 | 18 => self.table.evolve(self.random.u8(..4)),
+            _ => return self.table.roll_back(),
+        }
+        self.committed.insert(self.table.head(), (model, offsets));
+    }
+
+    fn produce(&mut self) {
+        let id = self.random.i64(0..8);
+        let mut row = || {
+            self.next_value += 1;
+            Row { id, region: [None, Some("eu"), Some("us")][self.random.usize(..3)], value: self.next_value }
+        };
+        let (first, second) = (row(), row());
+        let image = |row: &Row| json!({"id": row.id, "region": row.region, "value": row.value});
+        let (message, events) = match (self.table.mode, self.random.u8(..4)) {
+            (WriteMode::Append, _) => (image(&first), vec![Event::Insert(first)]),
+            (_, 0) => (json!({"op": "d", "before": image(&first)}), vec![Event::Delete(first)]),
+            (mode, 1) => {
+                let message = json!({"op": "u", "before": image(&first), "after": image(&second)});
+                let retraction = (mode == WriteMode::Changelog).then_some(Event::Delete(first));
+                (message, retraction.into_iter().chain([Event::Insert(second)]).collect())
+            }
+            _ => (json!({"op": "c", "after": image(&first)}), vec![Event::Insert(first)]),
+        };
+        let partition = if self.keys_spread { self.random.usize(..2) } else { id as usize % 2 };
+        let gap = [0, 0, 0, 0, 0, 0, 2, 70_000][self.random.usize(..8)];
+        self.topic.append(partition, message.to_string(), events, gap);
+    }
+
+    fn check(&mut self) {
+        let (mut model, offsets) = self.state();
+        let (location, real) = self.table.write_metadata(&self.storage);
+        let ends = [0, 1].map(|at| self.topic.end(at));
+        model.commit(&self.topic.events(offsets, ends), self.table.sink_spec());
+        let view = self.planner.load(&self.storage, &location, &real).unwrap().unwrap();
+        assert_eq!([0, 1].map(|at| view.cut.get(TOPIC, at).unwrap()), ends);
+        let worker = process(&self.config, &self.topic, self.random.u64(..));
+        let open = |path: &str| {
+            if !crate::path::is_virtual(path) {
+                return self.storage.get(path);
+            }
+            let bytes = self.planner.open(&self.storage, path).unwrap();
+            assert_eq!(bytes, worker.open(&self.storage, path).unwrap(), "two processes differ on {path}");
+            bytes
+        };
+        assert_eq!(open(&view.location), view.metadata);
+        let live = reader::read(&view.metadata, &open);
+        assert_eq!(live.rows, model.rows());
+        let within_budget = self.config.budgets == Config::parse(&BTreeMap::new()).unwrap().budgets;
+        assert!(live.equality_deletes == 0 || !within_budget, "an equality delete was left in the view");
+        assert!(self.planner.cache_bytes() <= self.config.cache_bytes);
+    }
+}
+
+fn process(config: &Config, topic: &Arc<MemoryTopic>, seed: u64) -> IceStream {
+    let mut key_secret = [0; 192];
+    Rng::with_seed(seed).fill(&mut key_secret);
+    let ports =
+        Ports { topics: Arc::clone(topic) as _, workers: Arc::new(ShuffledWorkers(seed)), key_secret };
+    IceStream::new(config.clone(), ports)
+}
+
+/// Names the seed and the step when a check fails.
+struct Whereabouts(u64, usize);
+
+impl Drop for Whereabouts {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The simulation failed with seed {} at step {}", self.0, self.1);
+        }
+    }
+}
+
+#[test]
+fn the_live_view_equals_the_model() {
+    for seed in 0..SEEDS {
+        let mut world = World::new(seed);
+        for step in 0..STEPS {
+            let _whereabouts = Whereabouts(seed, step);
+            world.step();
+            // Some steps pass unseen, so that the planner must catch up over several.
+            if world.random.u8(..3) > 0 {
+                world.check();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_warm_planner_reads_only_what_is_new() {
+    let mut world = World::new(2);
+    world.config = Config::parse(&BTreeMap::new()).unwrap();
+    world.planner = process(&world.config, &world.topic, 1);
+    let (mut offsets, mut fetched) = ([0, 65_530], 0);
+    for round in 0..12 {
+        (0..10).for_each(|_| world.produce());
+        if round % 2 == 1 {
+            let until = [0, 1].map(|at| i64::midpoint(offsets[at], world.topic.fetched_until(at)));
+            world.table.commit(&world.storage, &world.topic.events(offsets, until), Some(until));
+            offsets = until;
+        }
+        let (location, real) = world.table.write_metadata(&world.storage);
+        let view = world.planner.load(&world.storage, &location, &real).unwrap().unwrap();
+        let open = |path: &str| match crate::path::is_virtual(path) {
+            true => world.planner.open(&world.storage, path).unwrap(),
+            false => world.storage.get(path),
+        };
+        reader::read(&view.metadata, &open);
+        fetched += 10;
+        assert_eq!(world.topic.records_fetched(), fetched, "a record was fetched twice");
+        assert_eq!(world.storage.parquet_files_read_twice(), Vec::<String>::new());
+    }
+}

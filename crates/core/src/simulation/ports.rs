@@ -1,0 +1,146 @@
+//! The ports in memory.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::model::{Event, Sourced};
+use crate::ports::{Isolation, PartitionExtent, Read, Record, Span, Storage, TopicExtent, Topics, Workers};
+use crate::{Error, ErrorKind, Result};
+
+pub const TOPIC: &str = "events";
+
+/// Each file with the number of times that the core has read it.
+#[derive(Default)]
+pub struct MemoryStorage(Mutex<BTreeMap<String, (Bytes, usize)>>);
+
+impl MemoryStorage {
+    /// Gives the new file's path.
+    pub fn add(&self, extension: &str, bytes: Bytes) -> String {
+        let mut files = self.0.lock();
+        let path = format!("memory:/db/t/{}.{extension}", files.len());
+        files.insert(path.clone(), (bytes, 0));
+        path
+    }
+
+    pub fn get(&self, path: &str) -> Bytes {
+        self.0.lock()[path].0.clone()
+    }
+
+    pub fn parquet_files_read_twice(&self) -> Vec<String> {
+        let files = self.0.lock();
+        files
+            .iter()
+            .filter(|(path, (_, reads))| path.ends_with(".parquet") && *reads > 1)
+            .map(|file| file.0.clone())
+            .collect()
+    }
+}
+
+impl Storage for MemoryStorage {
+    fn read(&self, reads: &[Read<'_>]) -> Result<Vec<Bytes>> {
+        let mut files = self.0.lock();
+        let read = |read: &Read<'_>| {
+            let (bytes, count) =
+                files.get_mut(read.path).ok_or_else(|| Error::new(ErrorKind::Storage, read.path))?;
+            *count += 1;
+            Ok(read
+                .range
+                .as_ref()
+                .map_or(bytes.clone(), |range| bytes.slice(range.start as usize..range.end as usize)))
+        };
+        reads.iter().map(read).collect()
+    }
+}
+
+struct Log {
+    start: i64,
+    end: i64,
+    records: BTreeMap<i64, (String, Vec<Event>)>,
+    fetched: usize,
+    fetched_until: i64,
+}
+
+/// One topic of two partitions.
+pub struct MemoryTopic(Mutex<[Log; 2]>);
+
+impl MemoryTopic {
+    pub fn new(starts: [i64; 2]) -> Self {
+        let log =
+            |start| Log { start, end: start, records: BTreeMap::new(), fetched: 0, fetched_until: start };
+        Self(Mutex::new(starts.map(log)))
+    }
+
+    /// `gap` offsets with no record follow it.
+    pub fn append(&self, partition: usize, message: String, events: Vec<Event>, gap: i64) {
+        let log = &mut self.0.lock()[partition];
+        log.records.insert(log.end, (message, events));
+        log.end += 1 + gap;
+    }
+
+    pub fn end(&self, partition: usize) -> i64 {
+        self.0.lock()[partition].end
+    }
+
+    pub fn events(&self, from: [i64; 2], until: [i64; 2]) -> Vec<Sourced> {
+        let mut all = Vec::new();
+        for (partition, log) in self.0.lock().iter().enumerate() {
+            for (offset, (_, events)) in log.records.range(from[partition]..until[partition]) {
+                all.extend(events.iter().map(|event| (event.clone(), partition as i32, *offset)));
+            }
+        }
+        all
+    }
+
+    pub fn records_fetched(&self) -> usize {
+        self.0.lock().iter().map(|log| log.fetched).sum()
+    }
+
+    pub fn fetched_until(&self, partition: usize) -> i64 {
+        self.0.lock()[partition].fetched_until
+    }
+}
+
+impl Topics for MemoryTopic {
+    fn extent(&self, _: &str, _: Isolation, _: u64) -> Result<TopicExtent> {
+        let extent = |(log, partition): (&Log, i32)| PartitionExtent {
+            partition,
+            start: log.start,
+            stable: log.end,
+            end: log.end,
+        };
+        Ok(TopicExtent {
+            id: Some("first".into()),
+            epoch: 1,
+            partitions: self.0.lock().iter().zip(0..).map(extent).collect(),
+        })
+    }
+
+    fn fetch(
+        &self,
+        span: &Span,
+        _: Isolation,
+        each: &mut dyn FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let log = &mut self.0.lock()[span.partition as usize];
+        assert!(log.start <= span.offsets.start && span.offsets.end <= log.end, "{span} are outside the log");
+        log.fetched_until = log.fetched_until.max(span.offsets.end);
+        for (offset, (message, _)) in log.records.range(span.offsets.clone()) {
+            log.fetched += 1;
+            each(&Record { offset: *offset, value: Some(message.as_bytes()), ..Record::default() })?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs jobs one at a time, in an order that follows from its seed.
+pub struct ShuffledWorkers(pub u64);
+
+impl Workers for ShuffledWorkers {
+    fn run(&self, jobs: usize, job: &(dyn Fn(usize) + Sync), proceed: &dyn Fn() -> bool) {
+        let mut order: Vec<usize> = (0..jobs).collect();
+        fastrand::Rng::with_seed(self.0).shuffle(&mut order);
+        order.into_iter().take_while(|_| proceed()).for_each(job);
+    }
+}
