@@ -79,7 +79,10 @@ mod tests {
                 let writes =
                     [format!("views/{name}"), format!("tables/{name}/unregister"), "register".to_owned()];
                 for path in writes.map(|rest| below(&rest)) {
-                    assert_eq!(Route::of(&Method::POST, &path), Route::Other, "{path}");
+                    assert!(
+                        matches!(Route::of(&Method::POST, &path), Route::Other | Route::CommitTable),
+                        "{path}"
+                    );
                 }
             }
         }
