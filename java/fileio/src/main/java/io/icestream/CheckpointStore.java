@@ -38,12 +38,29 @@ final class CheckpointStore {
     this.folderPerJob = !task.option("CREATE_CHECKPOINT_SUB_DIR").equals(Optional.of("false"));
   }
 
+  /** The writer role loads no native code, so the names that only it uses are checked here. */
+  static void checkNames(Map<String, String> properties) {
+    for (String name : properties.keySet()) {
+      if (name.startsWith("icestream.flink")
+          && !name.equals(CHECKPOINT_DIR)
+          && !name.equals(SAVEPOINT_DIR)) {
+        throw new IllegalArgumentException(
+            String.format(
+                "Unknown property %s. Use %s or %s", name, CHECKPOINT_DIR, SAVEPOINT_DIR));
+      }
+    }
+  }
+
   private static Optional<String> directory(String property, Optional<String> jobsOwn) {
     return Optional.ofNullable(property)
         .map(String::strip)
         .filter(path -> !path.isEmpty())
         .or(() -> jobsOwn)
         .map(path -> path.endsWith("/") ? path : path + "/");
+  }
+
+  String directory() {
+    return checkpointDir;
   }
 
   Checkpoint find(CheckpointId id) throws Doubt, IOException {

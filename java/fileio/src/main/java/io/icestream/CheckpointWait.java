@@ -10,8 +10,8 @@ import java.util.concurrent.TimeoutException;
 
 /**
  * Bounds a commit's wait for the checkpoint store. Each read has a thread of its own, so none is
- * left to pin a job's class loader. Once a read is overdue, that job's commits neither wait nor
- * start another until it returns.
+ * left to pin a job's class loader. Once a read is overdue, commits of that job to that store
+ * neither wait nor start another until it returns.
  */
 final class CheckpointWait {
   // Static, because a REST catalog can make a new FileIO for each commit.
@@ -19,11 +19,12 @@ final class CheckpointWait {
 
   private CheckpointWait() {}
 
-  static Stamps atMost(long timeoutMs, String jobId, Callable<Stamps> read) throws Doubt {
-    if (OVERDUE.stream().anyMatch(overdue -> overdue.jobId.equals(jobId))) {
+  /** {@code reader} names the job and the store. */
+  static Stamps atMost(long timeoutMs, String reader, Callable<Stamps> read) throws Doubt {
+    if (OVERDUE.stream().anyMatch(overdue -> overdue.reader.equals(reader))) {
       throw tooSlow(timeoutMs);
     }
-    Read reading = new Read(jobId, read);
+    Read reading = new Read(reader, read);
     Thread thread = new Thread(reading, "icestream-checkpoint-reader");
     thread.setDaemon(true);
     thread.start();
@@ -49,11 +50,11 @@ final class CheckpointWait {
   }
 
   private static final class Read extends FutureTask<Stamps> {
-    private final String jobId;
+    private final String reader;
 
-    Read(String jobId, Callable<Stamps> read) {
+    Read(String reader, Callable<Stamps> read) {
       super(read);
-      this.jobId = jobId;
+      this.reader = reader;
     }
 
     @Override

@@ -1,8 +1,11 @@
 package io.icestream;
 
 import java.io.IOException;
+import java.lang.StackWalker.StackFrame;
 import java.lang.reflect.Field;
 import java.util.Optional;
+import java.util.Set;
+import java.util.stream.Collectors;
 
 /**
  * The Flink task that is committing on this thread. Iceberg tells a FileIO nothing about the job,
@@ -23,8 +26,21 @@ final class CommitterTask {
 
   /** False for maintenance and for other engines, whose commits cover no Kafka offsets. */
   static boolean isCalling() {
+    return !sinkMethodsOnStack().isEmpty();
+  }
+
+  static boolean isEndingInput() {
+    return sinkMethodsOnStack().contains("endInput");
+  }
+
+  private static Set<String> sinkMethodsOnStack() {
     return StackWalker.getInstance()
-        .walk(frames -> frames.anyMatch(frame -> frame.getClassName().startsWith(SINKS)));
+        .walk(
+            frames ->
+                frames
+                    .filter(frame -> frame.getClassName().startsWith(SINKS))
+                    .map(StackFrame::getMethodName)
+                    .collect(Collectors.toSet()));
   }
 
   static CommitterTask current() throws Doubt, IOException {

@@ -42,6 +42,7 @@ final class OffsetStamper {
   private String lastManifestList;
 
   OffsetStamper(Map<String, String> properties) {
+    CheckpointStore.checkNames(properties);
     this.properties = new HashMap<>(properties);
     String timeout = properties.getOrDefault(TIMEOUT, "10000").strip();
     if (!timeout.matches("0*[1-9]\\d{0,17}")) {
@@ -102,6 +103,9 @@ final class OffsetStamper {
    * commits what the checkpoint left pending, under the id of the job that staged it.
    */
   private CheckpointId trigger(CommitterTask task) throws Doubt, IOException {
+    if (CommitterTask.isEndingInput()) {
+      return new CheckpointId(task.jobId(), CheckpointId.END_OF_INPUT);
+    }
     Optional<Long> completed = task.completedCheckpoint();
     if (completed.isPresent()) {
       return new CheckpointId(task.jobId(), completed.get());
@@ -114,7 +118,8 @@ final class OffsetStamper {
     NavigableSet<CheckpointId> wanted = new TreeSet<>(staged);
     wanted.add(trigger);
     CheckpointStore store = new CheckpointStore(task, properties);
-    return CheckpointWait.atMost(timeoutMs, task.jobId(), () -> readStamps(store, wanted));
+    return CheckpointWait.atMost(
+        timeoutMs, task.jobId() + store.directory(), () -> readStamps(store, wanted));
   }
 
   private static Stamps readStamps(CheckpointStore store, NavigableSet<CheckpointId> wanted) {
