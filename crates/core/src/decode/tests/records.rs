@@ -235,3 +235,11 @@ fn limits_are_refused_and_what_is_within_them_is_read() {
     let exponents = [&*message("1e2000000000"), &message("0e2000000000"), &message("1e-2000000000")];
     assert_eq!(decode("v: decimal(3,1)", "", &exponents), ["0 + null", "1 + 0.0", "2 + 0.0"]);
 }
+
+#[test]
+fn a_small_message_cannot_fill_memory_with_nulls() {
+    let fields: Vec<_> = (0..2000).map(|number| format!("c{number}: boolean")).collect();
+    let columns = format!("v: list<struct<{}>>", fields.join(", "));
+    let message = format!(r#"{{"v":[{}]}}"#, vec!["null"; 100_000].join(","));
+    assert!(failure(&columns, "", message).contains("limit of 20000000 values"));
+}
