@@ -2,13 +2,15 @@ package io.icestream.harness;
 
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import java.io.IOException;
 import java.util.Arrays;
 import java.util.Comparator;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Supplier;
 import java.util.regex.Pattern;
 import org.apache.iceberg.catalog.Catalog;
 import org.junit.platform.commons.support.ReflectionSupport;
@@ -47,25 +49,44 @@ public final class Corpus {
   }
 
   private static Map<Scenario, CompletableFuture<List<Case>>> build() {
-    Flink.shared();
+    if (!SavedCases.WANTED) {
+      Flink.shared();
+    }
     Pattern wanted = Pattern.compile(System.getProperty("harness.scenarios"));
-    Map<Scenario, CompletableFuture<List<Case>>> cases = new LinkedHashMap<>();
-    ReflectionSupport.findAllClassesInPackage("io.icestream", Corpus::isTheme, Corpus::namesTheme)
-        .stream()
-        .flatMap(theme -> ((Scenarios) ReflectionSupport.newInstance(theme)).list().stream())
-        .filter(scenario -> wanted.matcher(scenario.name).find())
-        .sorted(Comparator.comparingInt(scenario -> scenario.history.size()))
-        .forEach(
-            scenario ->
-                cases.put(
-                    scenario, CompletableFuture.supplyAsync(() -> build(scenario), NEW_THREAD)));
+    Map<Scenario, CompletableFuture<List<Case>>> cases =
+        new TreeMap<>(
+            // Those with a short history are ready first.
+            Comparator.comparing((Scenario each) -> each.history.size())
+                .thenComparing(Scenario::name));
+    for (Class<?> theme :
+        ReflectionSupport.findAllClassesInPackage(
+            "io.icestream", Corpus::isTheme, Corpus::namesTheme)) {
+      for (Scenario scenario : ((Scenarios) ReflectionSupport.newInstance(theme)).list()) {
+        if (wanted.matcher(scenario.name).find()) {
+          Supplier<List<Case>> builder = () -> Unchecked.get(() -> obtain(scenario, theme));
+          cases.put(scenario, CompletableFuture.supplyAsync(builder, NEW_THREAD));
+        }
+      }
+    }
+    return cases;
+  }
+
+  private static List<Case> obtain(Scenario scenario, Class<?> theme) throws IOException {
+    if (scenario.absentData != null) {
+      return List.of();
+    } else if (!SavedCases.WANTED) {
+      return build(scenario);
+    }
+    SavedCases saved = new SavedCases(scenario, theme);
+    if (saved.exist()) {
+      return saved.restore();
+    }
+    List<Case> cases = build(scenario);
+    saved.save(cases);
     return cases;
   }
 
   private static List<Case> build(Scenario scenario) {
-    if (scenario.absentData != null) {
-      return List.of();
-    }
     Staging staging = new Staging(scenario);
     List<CompletableFuture<Case>> cases =
         Arrays.stream(staging.boundaries())

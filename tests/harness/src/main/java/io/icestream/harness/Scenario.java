@@ -169,7 +169,12 @@ public final class Scenario {
     Consumer<Table> remember = table -> snapshotId[0] = table.currentSnapshot().snapshotId();
     history.add(new Step(before, before, evidence, remember));
     then(table -> table.manageSnapshots().rollbackTo(snapshotId[0]).commit());
-    committed = before;
+    return resumeAt(before);
+  }
+
+  /** Makes the sink go on from this message, counted from 0, whatever it has committed. */
+  public Scenario resumeAt(int message) {
+    committed = message;
     return this;
   }
 

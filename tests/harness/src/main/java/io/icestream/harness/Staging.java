@@ -5,10 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.icestream.harness.Scenario.Evidence;
 import io.icestream.harness.Scenario.Step;
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.HashMap;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
@@ -21,20 +18,14 @@ import org.apache.iceberg.types.Types.NestedField;
 public final class Staging {
   private final Scenario scenario;
   private final SinkJob job;
-  private final List<String> topics = new ArrayList<>();
-
-  /** Where the sink stands once it has committed so many messages. */
-  private final List<Position> positions = new ArrayList<>();
-
+  private final ScenarioTopics topics;
   private final Table table;
 
   /** The table and the first topic have the scenario's name. */
   public Staging(Scenario scenario) {
     this.scenario = scenario;
     job = new SinkJob(scenario.sourceOptions, scenario.sourceColumns, scenario.select);
-    if (scenario.isBound()) {
-      fillTopics();
-    }
+    topics = ScenarioTopics.fill(scenario);
     table = createTable();
     for (Step step : scenario.history) {
       if (step.change() == null) {
@@ -88,8 +79,8 @@ public final class Staging {
     if (from == to) {
       return;
     }
-    Sink.commit(job, target, positions.get(from), positions.get(to));
-    String offsets = positions.get(to).toJson();
+    Sink.commit(job, target, topics.positions().get(from), topics.positions().get(to));
+    String offsets = topics.positions().get(to).toJson();
     if (evidence == Evidence.STAMP) {
       target.newAppend().set("icestream.offsets", offsets).commit();
     } else if (evidence == Evidence.START_OFFSETS) {
@@ -101,44 +92,13 @@ public final class Staging {
     }
   }
 
-  private void fillTopics() {
-    List<Message> messages = scenario.messages;
-    int topicCount = 1 + messages.stream().mapToInt(Message::topic).max().orElse(0);
-    int partitions = 1 + messages.stream().mapToInt(Message::partition).max().orElse(0);
-    Position position = Position.NOWHERE;
-    List<Iterator<Long>> offsets = new ArrayList<>();
-    for (int number = 0; number < topicCount; number++) {
-      String topic = number == 0 ? scenario.name : scenario.name + "." + number;
-      topics.add(topic);
-      Kafka.shared().createTopic(topic, partitions);
-      for (int partition = 0; partition < partitions; partition++) {
-        position = position.with(topic, partition, 0);
-      }
-      if (number == 0 && scenario.firstOffset > 0) {
-        int filler = Math.toIntExact(scenario.firstOffset);
-        Kafka.shared().send(topic, Collections.nCopies(filler, Message.json("")));
-        Kafka.shared().trim(topic, 0, filler);
-        position = position.with(topic, 0, filler);
-      }
-      int wanted = number;
-      List<Message> own = messages.stream().filter(each -> each.topic() == wanted).toList();
-      offsets.add(Kafka.shared().send(topic, own).iterator());
-    }
-    positions.add(position);
-    for (Message message : messages) {
-      long offset = offsets.get(message.topic()).next();
-      position = position.with(topics.get(message.topic()), message.partition(), offset + 1);
-      positions.add(position);
-    }
-  }
-
   private Table createTable() {
     Map<String, String> properties = new HashMap<>(scenario.properties);
     String columns = scenario.columns;
     if (scenario.isBound()) {
-      properties.put("icestream.topic", String.join(",", topics));
+      properties.put("icestream.topic", String.join(",", topics.names()));
       if (scenario.offsetColumns) {
-        String topicColumn = topics.size() > 1 ? ", %1$stopic string" : "";
+        String topicColumn = topics.names().size() > 1 ? ", %1$stopic string" : "";
         columns +=
             (topicColumn + ", %1$spartition int, %1$soffset long")
                 .formatted(SinkJob.METADATA_PREFIX);

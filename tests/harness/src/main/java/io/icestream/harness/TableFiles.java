@@ -5,11 +5,13 @@ import static java.util.stream.Collectors.groupingBy;
 import java.util.Arrays;
 import java.util.List;
 import java.util.UUID;
+import java.util.stream.Stream;
 import org.apache.iceberg.DataFile;
 import org.apache.iceberg.DeleteFile;
 import org.apache.iceberg.ExpireSnapshots.CleanupLevel;
 import org.apache.iceberg.FileFormat;
 import org.apache.iceberg.FileScanTask;
+import org.apache.iceberg.OverwriteFiles;
 import org.apache.iceberg.PartitionKey;
 import org.apache.iceberg.PartitionSpec;
 import org.apache.iceberg.RewriteFiles;
@@ -25,6 +27,7 @@ import org.apache.iceberg.deletes.BaseDVFileWriter;
 import org.apache.iceberg.deletes.PositionDelete;
 import org.apache.iceberg.encryption.EncryptedFiles;
 import org.apache.iceberg.encryption.EncryptedOutputFile;
+import org.apache.iceberg.expressions.Expression;
 import org.apache.iceberg.expressions.Expressions;
 import org.apache.iceberg.io.FileWriter;
 import org.apache.iceberg.io.OutputFileFactory;
@@ -105,6 +108,20 @@ public final class TableFiles {
     return write(writer, deletes).deleteFiles().get(0);
   }
 
+  /**
+   * Commits rows as Flink's upsert mode does, to an unpartitioned table keyed by its first column.
+   */
+  public static void upsert(Table table, Object[]... rows) {
+    List<String> key = List.of(table.schema().columns().get(0).name());
+    Object[][] keys = Stream.of(rows).map(each -> row(each[0])).toArray(Object[][]::new);
+    TableFiles files = of(table);
+    table
+        .newRowDelta()
+        .addRows(files.data(rows))
+        .addDeletes(files.equalityDeletes(key, keys))
+        .commit();
+  }
+
   /** Rewrites the table's rows into one file a partition, with the deletes applied. */
   public static void compact(Table table) {
     RewriteFiles rewrite = table.newRewrite();
@@ -113,13 +130,27 @@ public final class TableFiles {
       rewrite.deleteFile(task.file());
       task.deletes().forEach(rewrite::deleteFile);
     }
-    Rows.records(table, Expressions.alwaysTrue()).stream()
-        .collect(groupingBy(row -> partitionOf(table, row)))
-        .forEach(
-            (key, rows) ->
-                rewrite.addFile(
-                    new TableFiles(table, FileFormat.PARQUET, table.spec(), key).data(rows)));
+    copies(table, Expressions.alwaysTrue()).forEach(rewrite::addFile);
     rewrite.commit();
+  }
+
+  /** Deletes rows as a copy-on-write DELETE does, so that no file of the new snapshot has them. */
+  public static void delete(Table table, Expression unwanted) {
+    OverwriteFiles overwrite = table.newOverwrite();
+    Rows.all(table.newScan().planFiles()).forEach(task -> overwrite.deleteFile(task.file()));
+    copies(table, Expressions.not(unwanted)).forEach(overwrite::addFile);
+    overwrite.commit();
+  }
+
+  private static Stream<DataFile> copies(Table table, Expression wanted) {
+    return Rows.records(table, wanted).stream()
+        .collect(groupingBy(row -> partitionOf(table, row)))
+        .entrySet()
+        .stream()
+        .map(
+            rows ->
+                new TableFiles(table, FileFormat.PARQUET, table.spec(), rows.getKey())
+                    .data(rows.getValue()));
   }
 
   /** Expires every snapshot but the current one. Files stay, as copies of a table share them. */

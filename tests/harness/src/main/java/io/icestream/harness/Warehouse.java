@@ -71,6 +71,10 @@ public final class Warehouse {
     return STOCK.loadTable(id(name));
   }
 
+  public static Path folder(String name) {
+    return FOLDER.resolve(NAMESPACE).resolve(name);
+  }
+
   /** The name that {@link #load} takes. */
   public static String nameOf(Table table) {
     return table.name().substring(table.name().lastIndexOf('.') + 1);
@@ -83,7 +87,7 @@ public final class Warehouse {
 
   /** A new table that has the history of another, and shares the files written so far. */
   public static Table copy(Table table, String name) {
-    Path folder = FOLDER.resolve(NAMESPACE).resolve(name);
+    Path folder = folder(name);
     TableMetadata copy =
         TableMetadata.buildFrom(metadata(table))
             .assignUUID()
