@@ -20,8 +20,10 @@ pub mod ports;
 pub mod properties;
 #[cfg(test)]
 mod simulation;
+pub mod status;
 mod table;
 mod tail;
+pub mod verify;
 mod view;
 mod watermark;
 

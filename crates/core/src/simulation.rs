@@ -8,6 +8,7 @@ mod model;
 mod ports;
 mod reader;
 mod table;
+mod verification;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -10,6 +10,13 @@ use self::session::Session;
 use crate::services::Services;
 use crate::storage::ObjectStorage;
 
+#[derive(clap::Args)]
+pub struct TableArgument {
+    /// namespace.table in the configured catalog, a metadata file, or a Hadoop table's folder
+    #[arg(value_name = "TABLE")]
+    pub name: String,
+}
+
 /// A table as of one metadata file.
 pub struct Table {
     /// As the user wrote it.

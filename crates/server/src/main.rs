@@ -2,10 +2,12 @@
 
 mod catalog;
 mod gateway;
-#[expect(dead_code, reason = "no command takes a table yet")]
 mod lookup;
+mod offsets;
 mod services;
+mod status;
 mod storage;
+mod verify;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -32,14 +34,23 @@ struct Arguments {
 enum Command {
     /// Stand in front of a REST catalog: /live for readers, /write for writers
     Serve(gateway::Options),
+    /// Show a table's binding, watermark, lag and deletes, and what is wrong with them
+    Status(status::Options),
+    /// Replay committed records under the table's binding, and compare them with its rows
+    Verify(verify::Options),
+    /// Print the offsets at which Kafka goes on from the table's current snapshot
+    Offsets(offsets::Options),
 }
 
+const DIFFERS: u8 = 1;
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    // A status says itself what the core would warn of.
+    let level = if matches!(arguments.command, Command::Status(_)) { "error" } else { "warn,icestream=info" };
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,icestream=info".into()))
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into()))
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
@@ -55,6 +66,9 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     let services = Services::new(arguments.config.as_deref(), runtime.handle().clone())?;
     let outcome = match arguments.command {
         Command::Serve(options) => runtime.block_on(gateway::serve(services, options)),
+        Command::Status(options) => status::run(&services, &options),
+        Command::Verify(options) => verify::run(&services, &options),
+        Command::Offsets(options) => offsets::run(&services, &options),
     };
     runtime.shutdown_background();
     outcome

@@ -24,7 +24,6 @@ use crate::tail::Tail;
 use crate::tail::equality_deletes::EqualityDeletes;
 use crate::{Result, encode};
 
-#[expect(dead_code, reason = "only a table's status reports the last two")]
 pub struct Plan {
     pub manifest_list: Bytes,
     /// By the hash in their paths.

@@ -55,7 +55,11 @@ impl Metrics {
     }
 
     pub fn record_lag(&self, table: &str, view: &LiveView) {
-        if view.bound {
+        if view.left_out {
+            // Such a view's cut is its watermark, which would pass for no lag.
+            self.count_error("LeftOut");
+            self.lag.remove(&of_table(table));
+        } else if view.bound {
             let sum = |offsets: &Offsets| offsets.iter().map(|(.., offset)| offset).sum::<i64>();
             self.lag.get_or_create(&of_table(table)).set(sum(&view.cut) - sum(&view.watermark));
         }

@@ -1,0 +1,168 @@
+//! What a live read of a table would find, and what is wrong with it. A fault is reported, not returned.
+
+mod position;
+mod tail;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub(crate) use self::position::Standing;
+pub use self::position::{Position, Watermark};
+pub use self::tail::TailStatus;
+use crate::binding::WriteMode;
+use crate::call::Call;
+use crate::ports::Storage;
+use crate::properties::{PREFIX, Properties};
+use crate::table::manifest::{Content, Manifest};
+use crate::table::manifest_list::ManifestList;
+use crate::table::metadata::Metadata;
+use crate::tail::recipe::Bound;
+use crate::view::cut::Cut;
+use crate::view::load::load;
+use crate::view::plan::Plan;
+use crate::view::tail_length;
+use crate::watermark::{Evidence, Source};
+use crate::{Error, IceStream, Offsets, Result};
+
+/// A part is `None` when the table has no such thing, or a problem kept it from being known.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Status {
+    pub location: String,
+    pub snapshot_id: Option<i64>,
+    /// The table's `icestream.*` properties.
+    pub binding: BTreeMap<String, String>,
+    pub key_columns: Vec<String>,
+    pub watermark: Option<Watermark>,
+    pub cut: Option<Offsets>,
+    /// The cut minus the watermark, in offsets.
+    pub lag: Option<u64>,
+    pub tail: Option<TailStatus>,
+    /// Why a live read has only the committed rows.
+    pub left_out: Option<String>,
+    pub deletes: Option<Deletes>,
+    /// Why the engine applies the deletes itself.
+    pub past_budget: Option<String>,
+    /// Live reads fail until these are mended.
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The head's real delete files.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Deletes {
+    pub equality_files: u64,
+    pub keys: u64,
+    /// Deletion vectors count as such files.
+    pub position_files: u64,
+    pub positions: u64,
+}
+
+impl IceStream {
+    /// Plans a whole live read. `metadata` is the bytes of the real file at `location`.
+    pub fn status(&self, storage: &dyn Storage, location: &str, metadata: &[u8]) -> Result<Status> {
+        let call = self.call(storage);
+        let metadata = table(call, location, metadata)?;
+        let binding = Properties(&metadata.properties).group("").into_iter();
+        let mut status = Status {
+            location: metadata.location.clone(),
+            snapshot_id: metadata.head().map(|head| head.snapshot_id),
+            binding: binding.map(|(name, value)| (format!("{PREFIX}{name}"), value)).collect(),
+            ..Status::default()
+        };
+        let unbound = status.add_binding(call, &metadata).err();
+        let unreadable = status.add_deletes(call, &metadata).err();
+        let unplanned = status.add_plan(call, &metadata).err();
+        // What keeps the cut from being known also fails the plan, unless the tail may be left out.
+        let fault = unplanned.or(unreadable).or(unbound.filter(|_| status.left_out.is_none()));
+        status.problems.extend(fault.map(|error| format!("Live reads fail: {error}")));
+        Ok(status)
+    }
+}
+
+pub(crate) fn table(call: Call<'_>, location: &str, metadata: &[u8]) -> Result<Arc<Metadata>> {
+    Metadata::of(call, location, metadata)?
+        .ok_or_else(|| Error::config(format!("{location} describes an Iceberg view. Name a table")))
+}
+
+impl Status {
+    fn add_binding(&mut self, call: Call<'_>, metadata: &Metadata) -> Result<()> {
+        let bound = Bound::of(call, metadata)?;
+        let Some(Bound { binding, schema }) = &*bound else { return Ok(()) };
+        let names = binding.key_ids.iter().filter_map(|id| schema.name_by_field_id(*id));
+        self.key_columns = names.map(str::to_owned).collect();
+        if binding.write_mode == WriteMode::Append && schema.identifier_field_ids().next().is_some() {
+            self.warnings.push(format!(
+                "{PREFIX}write-mode is append, but the table has identifier fields. Flink's sink then keeps one row \
+                 for each key within a commit. Set {PREFIX}write-mode to changelog, or to upsert if the job has \
+                 write.upsert.enabled"
+            ));
+        }
+
+        let evidence = Evidence::of(call, metadata, binding)?;
+        self.warnings.extend(weakness(evidence.source, binding.write_mode).map(str::to_owned));
+        self.watermark = Some(Watermark::new(evidence.offsets.clone(), &evidence));
+        let Cut { watermark, cut, .. } = Cut::take(call, metadata, binding, &evidence)?;
+        self.lag = Some(tail_length(&watermark, &cut));
+        (self.watermark, self.cut) = (Some(Watermark::new(watermark, &evidence)), Some(cut));
+        Ok(())
+    }
+
+    fn add_deletes(&mut self, call: Call<'_>, metadata: &Metadata) -> Result<()> {
+        let list = ManifestList::of(call, metadata.head())?;
+        let of_deletes: Vec<_> = list.manifests.iter().filter(|manifest| manifest.holds_deletes).collect();
+        let mut deletes = Deletes::default();
+        for file in Manifest::read_all(call, &of_deletes)?.iter().flat_map(|manifest| &manifest.live) {
+            let (files, rows) = match file.content {
+                Content::EqualityDeletes => (&mut deletes.equality_files, &mut deletes.keys),
+                _ => (&mut deletes.position_files, &mut deletes.positions),
+            };
+            (*files, *rows) = (*files + 1, *rows + file.rows);
+        }
+        self.deletes = Some(deletes);
+        Ok(())
+    }
+
+    fn add_plan(&mut self, call: Call<'_>, metadata: &Metadata) -> Result<()> {
+        let loaded = load(call, metadata)?;
+        let inputs = &loaded.inputs;
+        self.left_out.clone_from(&inputs.left_out);
+        self.warnings.extend(inputs.left_out.iter().map(|reason| {
+            format!("Live reads leave the tail out, since {PREFIX}on-unavailable is committed: {reason}")
+        }));
+        if !loaded.adds_snapshot {
+            return Ok(());
+        }
+        let plan = Plan::of(call, inputs)?;
+        self.past_budget.clone_from(&plan.past_budget);
+        self.warnings.extend(plan.past_budget.iter().map(|reason| {
+            format!("The engine applies the deletes itself, which is slower: {reason}. Compact the table")
+        }));
+        self.tail = TailStatus::of(call, metadata, inputs, plan.skipped_records)?;
+        self.warnings.extend(self.tail.iter().flat_map(TailStatus::warnings));
+        Ok(())
+    }
+}
+
+/// What can go wrong later with a watermark that holds today.
+fn weakness(source: Source, write_mode: WriteMode) -> Option<&'static str> {
+    match source {
+        Source::OffsetColumns => Some(
+            "The watermark rests on offset columns alone. If the rows with the highest offsets are deleted and \
+             snapshot expiry then erases that evidence, they come back from Kafka. Run the sink with \
+             icestream.role=writer so that it stamps its commits, or keep a ledger",
+        ),
+        Source::LowerBound => Some(
+            "The watermark is only a lower bound, so the tail grows however often the sink commits. Run the sink \
+             with icestream.role=writer so that it stamps its commits, or have it fill offset columns",
+        ),
+        Source::StartOffsets if write_mode != WriteMode::Upsert => Some(
+            "The watermark rests on start offsets, so live reads will fail once the sink commits without a stamp. \
+             Run it with icestream.role=writer, or have it fill offset columns",
+        ),
+        _ => None,
+    }
+}

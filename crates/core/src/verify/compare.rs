@@ -1,0 +1,216 @@
+//! Streams the table's rows past the replayed ones, and notes which of either side have no partner.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+use roaring::RoaringBitmap;
+
+use super::Check;
+use super::index::{Fate, Hashes, Index};
+use super::replay::{Key, Replay};
+use super::stored::{Batch, DataFile, Stored};
+use super::values::Values;
+use crate::Result;
+use crate::binding::OffsetColumns;
+use crate::ports::Span;
+use crate::table::value::Value;
+
+/// The positions in one data file.
+#[derive(Default)]
+pub struct Outcome {
+    pub matched: RoaringBitmap,
+    /// Rows that a later record should have replaced or deleted.
+    pub outlived: RoaringBitmap,
+    /// Rows that no replayed record gives, though one should.
+    pub unexplained: RoaringBitmap,
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    /// One for each data file.
+    pub files: Vec<Outcome>,
+    pub matched: u64,
+    pub unchecked: u64,
+    /// For the first few outlived rows, by file and position, the span and offset of their records.
+    pub origins: HashMap<(usize, u32), (u32, i64)>,
+}
+
+/// A live row of the table.
+struct Candidate {
+    file: usize,
+    position: u32,
+    hash: u64,
+    oldest_generation: u16,
+    /// Whether it must come from a replayed record.
+    accountable: bool,
+    /// No two live rows may share this, whatever their fates.
+    seat: Option<(u128, i64)>,
+}
+
+struct Tally<'a> {
+    stored: &'a Stored,
+    index: &'a mut Index,
+    comparison: Comparison,
+    seats: HashSet<(u128, i64)>,
+    /// Rows that may be of an older schema. They could take the partner of an exact row, and so come last.
+    waiting: Vec<Candidate>,
+    /// The hashes of deleted rows that were replayed, and whether the delete contradicts the binding.
+    deleted: HashMap<u64, bool>,
+}
+
+impl Comparison {
+    pub fn of(check: &Check<'_>, replay: &mut Replay, stored: &Stored) -> Result<Self> {
+        let comparison =
+            Self { files: stored.0.iter().map(|_| Outcome::default()).collect(), ..Self::default() };
+        let (seats, waiting, deleted) = Default::default();
+        let tally =
+            Mutex::new(Tally { stored, index: &mut replay.index, comparison, seats, waiting, deleted });
+        let judge = Judge::new(check, &replay.keys, stored);
+        stored.scan(check, "Comparing rows", |file, batch| {
+            let (live, dead) = judge.batch(file, batch);
+            tally.lock().add(live, dead);
+        })?;
+        Ok(tally.into_inner().finish())
+    }
+
+    pub fn outlived(&self) -> u64 {
+        self.files.iter().map(|file| file.outlived.len()).sum()
+    }
+
+    pub fn extra(&self) -> u64 {
+        self.outlived() + self.files.iter().map(|file| file.unexplained.len()).sum::<u64>()
+    }
+}
+
+impl Tally<'_> {
+    fn add(&mut self, live: Vec<Candidate>, dead: Vec<(u64, bool)>) {
+        for row in live {
+            match row.oldest_generation > 0 && self.index.oldest_with(row.hash) > Some(0) {
+                true => self.waiting.push(row),
+                false => self.settle(&row),
+            }
+        }
+        for (hash, contradicts) in
+            dead.into_iter().filter(|(hash, _)| self.index.oldest_with(*hash).is_some())
+        {
+            *self.deleted.entry(hash).or_default() |= contradicts;
+        }
+    }
+
+    fn settle(&mut self, row: &Candidate) {
+        let Comparison { files, matched, unchecked, origins } = &mut self.comparison;
+        let (outcome, within_reach) = (&mut files[row.file], self.stored.0[row.file].within_reach);
+        let shares_seat = row.seat.is_some_and(|seat| !self.seats.insert(seat));
+        match self.index.take(row.hash, row.oldest_generation) {
+            Some(partner) if within_reach && (shares_seat || partner.fate == Fate::Gone) => {
+                outcome.outlived.insert(row.position);
+                if origins.len() < super::examples::SHOWN {
+                    origins.insert((row.file, row.position), (partner.span, partner.offset));
+                }
+            }
+            Some(_) => *matched += u64::from(outcome.matched.insert(row.position)),
+            None if row.accountable => drop(outcome.unexplained.insert(row.position)),
+            None => *unchecked += 1,
+        }
+    }
+
+    fn finish(mut self) -> Comparison {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.sort_by_key(|row| row.oldest_generation);
+        waiting.iter().for_each(|row| self.settle(row));
+        for entry in &self.index.entries {
+            let row = &mut self.index.rows[entry.row as usize];
+            if let Some(contradicts) = self.deleted.get(&entry.hash) {
+                row.deleted = true;
+                row.fate = if *contradicts && row.fate == Fate::Either { Fate::Stays } else { row.fate };
+            }
+        }
+        self.comparison
+    }
+}
+
+/// Works out, on any thread, what is known of a row before it is looked up.
+struct Judge<'a> {
+    keys: &'a HashMap<u128, Key>,
+    stored: &'a Stored,
+    secret: &'a [u8; 192],
+    key_ids: &'a [i32],
+    offset_columns: Option<OffsetColumns>,
+    spans: &'a [Span],
+    /// For each data file.
+    scopes: Vec<u64>,
+    upserts: bool,
+    /// Whether a key's rows in different table partitions are told apart.
+    keys_are_scoped: bool,
+    /// Rows from before a rebinding may carry the offsets of another topic.
+    rebound: bool,
+    replays_whole_topic: bool,
+}
+
+impl<'a> Judge<'a> {
+    fn new(check: &'a Check<'_>, keys: &'a HashMap<u128, Key>, stored: &'a Stored) -> Self {
+        let (binding, secret) = (&check.recipe.binding, &check.call.shared.ports.key_secret);
+        let scope = |data: &DataFile| Hashes::new(secret).scope(&check.scope(&data.file.partition));
+        Self {
+            keys,
+            stored,
+            secret,
+            key_ids: &binding.key_ids,
+            offset_columns: binding.offset_columns,
+            spans: &check.spans,
+            scopes: stored.0.iter().map(scope).collect(),
+            upserts: check.recipe.upserts(),
+            keys_are_scoped: !(check.spec_changed() && check.keys_can_move()),
+            rebound: binding.start_snapshot_id.is_some(),
+            replays_whole_topic: check.spans.iter().all(|span| span.offsets.start == 0),
+        }
+    }
+
+    /// The live rows, and the hash of each deleted one with whether the binding rules that delete out.
+    fn batch(&self, file: usize, batch: &Batch<'_>) -> (Vec<Candidate>, Vec<(u64, bool)>) {
+        let (data, columns, mut hashes) = (&self.stored.0[file], &batch.columns, Hashes::new(self.secret));
+        let key_cells: Vec<_> = self.key_ids.iter().filter_map(|id| Values::cells(columns, *id)).collect();
+        let (mut live, mut dead) = (Vec::new(), Vec::new());
+        for (at, position) in batch.positions.clone().enumerate() {
+            let hash = hashes.row(columns, at, i32::MAX);
+            let key_hash = (!key_cells.is_empty()).then(|| hashes.key(&key_cells, at, self.scopes[file]));
+            let key = key_hash.and_then(|hash| self.keys.get(&hash));
+            let in_doubt = self.keys_are_scoped && key.is_some_and(|key| key.in_doubt);
+            if data.deleted.contains(position) {
+                // Only an upserting sink writes an equality delete for a key that no record deletes.
+                let never_deleted = in_doubt && !self.upserts && key.is_some_and(|key| !key.was_deleted);
+                dead.push((hash, never_deleted && data.equality_deleted.contains(position)));
+                continue;
+            }
+            let offset = self.offset_columns.and_then(|ids| origin(self.spans, ids, columns, at));
+            let in_range = match offset.filter(|_| data.by_sink || !self.rebound) {
+                Some((span, offset)) => offset >= self.spans[span as usize].offsets.start,
+                None => self.replays_whole_topic && data.from_topic,
+            };
+            // A changelog can leave a key with a row from each commit, but not with two from one.
+            let commit = if self.upserts { Some(0) } else { data.by_sink.then_some(data.file.snapshot_id) };
+            live.push(Candidate {
+                file,
+                position,
+                hash,
+                oldest_generation: batch.oldest_generation,
+                accountable: key.is_some_and(|key| key.clears_older && data.within_reach)
+                    || (in_range && !key.is_some_and(|key| key.only_in_tail)),
+                seat: key_hash.filter(|_| in_doubt && data.within_reach).zip(commit),
+            });
+        }
+        (live, dead)
+    }
+}
+
+/// The span and the offset that a row's offset columns name.
+pub fn origin(spans: &[Span], ids: OffsetColumns, columns: &[Values<'_>], row: usize) -> Option<(u32, i64)> {
+    let value = |id| Some(Values::cells(columns, id)?.value(row));
+    let (partition, offset) = (value(ids.partition)?.as_long()?, value(ids.offset)?.as_long()?);
+    let topic = ids.topic.and_then(value);
+    let holds = |span: &Span| {
+        i64::from(span.partition) == partition
+            && !matches!(&topic, Some(Value::Bytes(topic)) if topic != span.topic.as_bytes())
+    };
+    Some((spans.iter().position(holds)? as u32, offset))
+}

@@ -1,0 +1,126 @@
+//! Replayed rows by their hashes, as a multiset from which each row of the table takes one.
+
+use std::hash::{Hash, Hasher};
+
+use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_128_with_secret};
+
+use super::values::Values;
+use crate::deletes::group::Scope;
+use crate::table::cells::Cells;
+
+/// Whether the table has a replayed row. A row of the table is matched in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Stays,
+    /// It depends on where the sink's commits fell.
+    Either,
+    Gone,
+}
+
+pub struct Row {
+    pub offset: i64,
+    /// Its index in the check's spans.
+    pub span: u32,
+    pub fate: Fate,
+    pub found: bool,
+    /// Whether a data file has it, under a delete.
+    pub deleted: bool,
+}
+
+/// A row as the sink of one generation of the schema would have written it.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub hash: u64,
+    pub row: u32,
+    pub generation: u16,
+    fate: Fate,
+    spent: bool,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// In the order of their records.
+    pub rows: Vec<Row>,
+    pub entries: Vec<Entry>,
+}
+
+impl Index {
+    /// `hashes` has one for each generation. Gives the row's number.
+    pub fn add(&mut self, row: Row, hashes: impl Iterator<Item = u64>) -> u32 {
+        let (number, mut newer) = (self.rows.len() as u32, None);
+        for (hash, generation) in hashes.zip(0..).filter(|(hash, _)| newer.replace(*hash) != Some(*hash)) {
+            self.entries.push(Entry { hash, row: number, generation, fate: row.fate, spent: false });
+        }
+        self.rows.push(row);
+        number
+    }
+
+    /// Comes after the last change of a fate, and before the first look-up.
+    pub fn sort(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.fate = self.rows[entry.row as usize].fate);
+        self.entries.sort_unstable_by_key(|entry| (entry.hash, entry.generation, entry.fate, entry.row));
+    }
+
+    /// The oldest generation in which a row has this hash.
+    pub fn oldest_with(&self, hash: u64) -> Option<u16> {
+        let end = self.entries.partition_point(|entry| entry.hash <= hash);
+        self.entries[..end].last().filter(|entry| entry.hash == hash).map(|entry| entry.generation)
+    }
+
+    /// Finds a row that nothing has matched yet, in the generations up to `oldest`.
+    pub fn take(&mut self, hash: u64, oldest: u16) -> Option<&Row> {
+        let start = self.entries.partition_point(|entry| entry.hash < hash);
+        let rest = &mut self.entries[start..];
+        // Nearly every run is short, so its end is sought from its start.
+        let reach =
+            (0..).map(|power| 1 << power).find(|at| rest.get(*at).is_none_or(|entry| entry.hash != hash))?;
+        let (reach, fates) = (reach.min(rest.len()), [Fate::Stays, Fate::Either, Fate::Gone]);
+        let run = &mut rest[..reach];
+        for group in
+            fates.into_iter().flat_map(|fate| (0..=oldest).map(move |generation| (hash, generation, fate)))
+        {
+            let group_of = |entry: &Entry| (entry.hash, entry.generation, entry.fate);
+            // The spent entries of a group are its first ones.
+            let next = run.partition_point(|entry| (group_of(entry), !entry.spent) < (group, true));
+            for entry in run[next..].iter_mut().take_while(|entry| group_of(entry) == group) {
+                entry.spent = true;
+                if !std::mem::replace(&mut self.rows[entry.row as usize].found, true) {
+                    return Some(&self.rows[entry.row as usize]);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Hashes rows and keys with the process's secret.
+pub struct Hashes<'a> {
+    secret: &'a [u8; 192],
+    bytes: Vec<u8>,
+}
+
+impl<'a> Hashes<'a> {
+    pub fn new(secret: &'a [u8; 192]) -> Self {
+        Self { secret, bytes: Vec::new() }
+    }
+
+    pub fn row(&mut self, columns: &[Values<'_>], row: usize, last_id: i32) -> u64 {
+        self.bytes.clear();
+        columns.iter().for_each(|column| column.encode(row, last_id, &mut self.bytes));
+        xxh3_64_with_secret(&self.bytes, self.secret)
+    }
+
+    /// `scope` is what [`Self::scope`] gave.
+    pub fn key(&mut self, cells: &[&Cells], row: usize, scope: u64) -> u128 {
+        self.bytes.clear();
+        self.bytes.extend(scope.to_le_bytes());
+        cells.iter().for_each(|cells| cells.append_to(row, &mut self.bytes));
+        xxh3_128_with_secret(&self.bytes, self.secret)
+    }
+
+    pub fn scope(&self, scope: &Scope) -> u64 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::with_secret(*self.secret);
+        scope.hash(&mut hasher);
+        hasher.finish()
+    }
+}

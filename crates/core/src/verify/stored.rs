@@ -1,0 +1,163 @@
+//! The head's data files: which of their rows are deleted, who wrote them, and a scan of all their columns.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use roaring::RoaringBitmap;
+
+use super::values::Values;
+use super::{Check, Progress};
+use crate::config::{Budgets, DeleteFormat};
+use crate::deletes::{self, Resolution};
+use crate::ports::Read;
+use crate::table::manifest::{Content, FileId, Format, Manifest, TableFile};
+use crate::table::manifest_list::ManifestList;
+use crate::table::metadata::Snapshot;
+use crate::table::parquet::{self, ParquetFile};
+use crate::watermark::history::{self, History};
+use crate::{Error, Result, encode};
+
+/// After a change of spec, how many commits back rows are checked for having been replaced.
+const COMMITS_OF_ONE_SPEC: usize = 64;
+
+pub struct DataFile {
+    pub file: TableFile,
+    pub equality_deleted: RoaringBitmap,
+    /// By any kind of delete.
+    pub deleted: RoaringBitmap,
+    /// Whether a retained commit of the sink wrote it. Any other may be a rewrite of rows of any age.
+    pub by_sink: bool,
+    /// Whether all its rows came through the sink.
+    pub from_topic: bool,
+    /// Whether every later delete of its keys has reached it. One under another spec does not.
+    pub within_reach: bool,
+}
+
+/// Some consecutive rows of a data file.
+pub struct Batch<'a> {
+    pub columns: Vec<Values<'a>>,
+    pub positions: std::ops::Range<u32>,
+    /// The oldest generation of the schema that its rows can have been written in.
+    pub oldest_generation: u16,
+}
+
+pub struct Stored(pub Vec<DataFile>);
+
+impl Stored {
+    pub fn of(check: &Check<'_>) -> Result<Self> {
+        let list = ManifestList::of(check.call, check.metadata.head())?;
+        let manifests = Manifest::read_all(check.call, &list.manifests.iter().collect::<Vec<_>>())?;
+        let files: Vec<&TableFile> = manifests.iter().flat_map(|manifest| &manifest.live).collect();
+        let data = || files.iter().filter(|file| file.content == Content::Data);
+        if let Some(file) = data().find(|file| file.format != Format::Parquet || file.rows > u32::MAX.into())
+        {
+            return Err(Error::config(format!(
+                "{} is not a Parquet file of fewer than 2^32 rows",
+                file.path
+            )));
+        }
+        let mut by_key = deleted_by(check, &files, Content::EqualityDeletes)?;
+        let mut by_position = deleted_by(check, &files, Content::PositionDeletes)?;
+
+        let start_id = check.recipe.binding.start_snapshot_id;
+        let History { snapshots, whole } = History::since(check.metadata, start_id)?;
+        let commits: Vec<&Snapshot> =
+            snapshots.iter().copied().filter(|one| history::is_sink_commit(one)).collect();
+        let only_sink =
+            snapshots.iter().all(|one| history::is_sink_commit(one) || one.operation() == "replace");
+        let commit_ids: HashSet<i64> = commits.iter().map(|commit| commit.snapshot_id).collect();
+        let of_sink_spec = check.spec_changed().then(|| newest_of_one_spec(check, &commits)).transpose()?;
+        let describe = |file: &&TableFile| {
+            let (by_sink, equality_deleted) =
+                (commit_ids.contains(&file.snapshot_id), by_key.remove(&file.id));
+            let equality_deleted = equality_deleted.unwrap_or_default();
+            DataFile {
+                file: (*file).clone(),
+                deleted: by_position.remove(&file.id).unwrap_or_default() | &equality_deleted,
+                equality_deleted,
+                by_sink,
+                from_topic: by_sink || (only_sink && whole && start_id.is_none()),
+                within_reach: of_sink_spec.as_ref().is_none_or(|commits| commits.contains(&file.snapshot_id)),
+            }
+        };
+        Ok(Self(data().map(describe).collect()))
+    }
+
+    /// Gives `each` every batch, with the index of its file. Files are scanned in parallel.
+    pub fn scan(
+        &self,
+        check: &Check<'_>,
+        step: &'static str,
+        each: impl Fn(usize, &Batch<'_>) + Sync,
+    ) -> Result<()> {
+        let files: Vec<&TableFile> = self.0.iter().map(|data| &data.file).collect();
+        let (done, total) = (AtomicU64::new(0), files.iter().map(|file| file.rows).sum());
+        let (schema, evolution, progress) = (&check.recipe.schema, &check.evolution, check.progress);
+        let scan = |index: usize, file: &ParquetFile| {
+            let ids = file.schema().columns().iter().map(|column| column.self_type().get_basic_info());
+            let ids = ids.filter(|info| info.has_id() && schema.field_by_id(info.id()).is_some());
+            let newest_id = ids.map(|info| info.id()).max().filter(|_| self.0[index].by_sink);
+            let (oldest_generation, mut position) = (evolution.oldest_with(newest_id.unwrap_or(0)) as u16, 0);
+            for batch in file.batches()? {
+                let batch = batch?;
+                let (columns, rows) = (Values::columns(schema, evolution, &batch)?, batch.num_rows() as u32);
+                each(index, &Batch { columns, positions: position..position + rows, oldest_generation });
+                position += rows;
+                let done = done.fetch_add(rows.into(), Ordering::Relaxed) + u64::from(rows);
+                progress(Progress { step, done, total });
+            }
+            Ok(())
+        };
+        parquet::scan(check.call, &files, |_, stored| (0..stored.num_columns()).collect(), scan).map(drop)
+    }
+}
+
+/// The positions that the delete files of one kind remove from each data file.
+fn deleted_by(
+    check: &Check<'_>,
+    files: &[&TableFile],
+    kind: Content,
+) -> Result<HashMap<FileId, RoaringBitmap>> {
+    let files: Vec<&TableFile> =
+        files.iter().copied().filter(|file| [Content::Data, kind].contains(&file.content)).collect();
+    let budgets = Budgets { resolve_rows: u64::MAX, ..check.call.shared.config.budgets };
+    let resolved = match deletes::resolve(
+        check.call,
+        check.metadata,
+        &files,
+        Vec::new(),
+        DeleteFormat::Vector,
+        budgets,
+    )? {
+        Resolution::Resolved(resolved) => resolved,
+        Resolution::PastBudget(reason) => {
+            return Err(Error::config(format!("{reason}. Compact the table first")));
+        }
+    };
+    let vectors: Vec<&TableFile> = files.into_iter().filter(|file| resolved.keeps(file)).collect();
+    let reads = vectors.iter().map(|file| Read {
+        path: &file.path,
+        length: Some(file.length),
+        range: file.blob.clone(),
+    });
+    let mut deleted = HashMap::new();
+    for (vector, blob) in vectors.iter().zip(check.call.read(&reads.collect::<Vec<_>>())?) {
+        deleted.extend(vector.only_target().zip(Some(encode::positions::read_vector(&blob)?)));
+    }
+    deleted.extend(resolved.deleted.into_iter().map(|(file, positions)| (file.id, positions)));
+    Ok(deleted)
+}
+
+/// The sink's commits since it last wrote under another spec. `commits` are newest first.
+fn newest_of_one_spec(check: &Check<'_>, commits: &[&Snapshot]) -> Result<HashSet<i64>> {
+    let mut ids = HashSet::new();
+    for commit in commits.iter().filter(|commit| history::added_files(commit)).take(COMMITS_OF_ONE_SPEC) {
+        let list = ManifestList::of(check.call, Some(commit))?;
+        let mut added = list.manifests.iter().filter(|manifest| manifest.has_files_added_by(commit));
+        if added.any(|manifest| manifest.spec_id != check.recipe.spec.spec_id) {
+            break;
+        }
+        ids.insert(commit.snapshot_id);
+    }
+    Ok(ids)
+}

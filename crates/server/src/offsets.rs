@@ -1,0 +1,34 @@
+//! `icestream offsets`: the watermark, from which a streaming job goes on after reading the table.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use icestream_core::Result;
+
+use crate::lookup::{Lookup, TableArgument};
+use crate::services::Services;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    table: TableArgument,
+    /// Print the id of the snapshot that the offsets belong to as well
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(services: &Services, options: &Options) -> Result<ExitCode> {
+    let table = Lookup::new(services).find(&options.table.name)?;
+    let position = services.core.position(&table.storage, &table.metadata_location, &table.metadata)?;
+    if !position.watermark.exact {
+        eprintln!(
+            "icestream: these offsets are only a lower bound, so a stream from them repeats records that {} has. \
+             `icestream status` says how to make them exact",
+            table.name
+        );
+    }
+    let text =
+        if options.json { serde_json::to_string(&position)? } else { position.watermark.offsets.to_string() };
+    writeln!(std::io::stdout(), "{text}")?;
+    Ok(ExitCode::SUCCESS)
+}

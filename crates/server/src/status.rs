@@ -1,0 +1,94 @@
+//! `icestream status`: a table's state for a terminal, or as JSON.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use icestream_core::Result;
+use icestream_core::status::{Deletes, Status};
+
+use crate::lookup::{Lookup, TableArgument};
+use crate::services::Services;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    table: TableArgument,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(services: &Services, options: &Options) -> Result<ExitCode> {
+    let table = Lookup::new(services).find(&options.table.name)?;
+    let status = services.core.status(&table.storage, &table.metadata_location, &table.metadata)?;
+    let mut out = std::io::stdout().lock();
+    if options.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&status)?)?;
+    } else {
+        for (label, lines) in sections(&table.name, &status) {
+            for (label, line) in [label].into_iter().chain(std::iter::repeat("")).zip(lines) {
+                writeln!(out, "{label:<11}{line}")?;
+            }
+        }
+        let problems = status.problems.iter().map(|text| ("Problem", text));
+        for (label, text) in problems.chain(status.warnings.iter().map(|text| ("Warning", text))) {
+            writeln!(out, "\n{label}: {text}")?;
+        }
+    }
+    Ok(if status.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::FAILED) })
+}
+
+/// A section with no lines is not shown.
+fn sections(name: &str, status: &Status) -> Vec<(&'static str, Vec<String>)> {
+    let mut binding: Vec<String> =
+        status.binding.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    if !status.binding.contains_key("icestream.topic") {
+        binding.push("no topic, so no tail".to_owned());
+    }
+    let key = (!status.key_columns.is_empty()).then(|| status.key_columns.join(", "));
+    let tail = match (&status.tail, status.lag) {
+        _ if status.left_out.is_some() => Some("left out".to_owned()),
+        (Some(tail), _) => Some(format!("rows: {}, skipped records: {}", tail.rows, tail.skipped_records)),
+        (None, lag) => (lag == Some(0)).then(|| "empty".to_owned()),
+    };
+    vec![
+        ("Table", vec![name.to_owned(), status.location.clone()]),
+        ("Snapshot", vec![status.snapshot_id.map_or("none".to_owned(), |id| id.to_string())]),
+        ("Binding", binding),
+        ("Key", Vec::from_iter(key)),
+        ("Watermark", watermark(status)),
+        ("Lag", Vec::from_iter(status.lag.map(|lag| format!("offsets: {lag}")))),
+        ("Tail", Vec::from_iter(tail)),
+        ("Deletes", status.deletes.iter().flat_map(|files| deletes(files, status)).collect()),
+    ]
+}
+
+fn watermark(status: &Status) -> Vec<String> {
+    let Some(watermark) = &status.watermark else { return Vec::new() };
+    let width = watermark.offsets.iter().map(|(topic, ..)| topic.len()).max().unwrap_or(0).max("topic".len());
+    let line = |[topic, partition, offset, cut, lag]: [String; 5]| {
+        format!("{topic:<width$}  {partition:>9}  {offset:>12}  {cut:>12}  {lag:>9}")
+    };
+    let rows = watermark.offsets.iter().map(|(topic, partition, offset)| {
+        let cut = status.cut.as_ref().and_then(|cut| cut.get(topic, partition));
+        let [cut, lag] =
+            [cut, cut.map(|cut| cut - offset)].map(|n| n.map_or("?".to_owned(), |n| n.to_string()));
+        [topic.to_owned(), partition.to_string(), offset.to_string(), cut, lag]
+    });
+    let head = ["topic", "partition", "watermark", "cut", "lag"].map(str::to_owned);
+    let source = format!("source: {}", watermark.source.replace('-', " "));
+    [source].into_iter().chain([head].into_iter().chain(rows).map(line)).collect()
+}
+
+fn deletes(files: &Deletes, status: &Status) -> Vec<String> {
+    if files.equality_files + files.position_files == 0 && status.past_budget.is_none() {
+        return vec!["none".to_owned()];
+    }
+    let resolver =
+        if status.past_budget.is_some() { "applied by the engine" } else { "resolved by IceStream" };
+    let counts = [
+        format!("equality files: {}, keys: {}", files.equality_files, files.keys),
+        format!("position files: {}, positions: {}", files.position_files, files.positions),
+    ];
+    counts.into_iter().chain(status.problems.is_empty().then(|| resolver.to_owned())).collect()
+}

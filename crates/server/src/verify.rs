@@ -1,0 +1,101 @@
+//! `icestream verify`: shows the progress and the result of comparing a table with its topic.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use icestream_core::verify::{Progress, Verification};
+use icestream_core::{Error, Result};
+
+use crate::lookup::{Lookup, TableArgument};
+use crate::services::Services;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    table: TableArgument,
+    /// Replay only the newest N committed offsets. Each takes up to 150 bytes of memory
+    #[arg(long, value_name = "N", default_value_t = 10_000_000)]
+    max_records: u32,
+}
+
+pub fn run(services: &Services, options: &Options) -> Result<ExitCode> {
+    let table = Lookup::new(services).find(&options.table.name)?;
+    let meter = Meter { is_terminal: std::io::stderr().is_terminal(), shown: Mutex::default() };
+    let progress = |progress| meter.show(progress);
+    let found = services.core.verify(
+        &table.storage,
+        &table.metadata_location,
+        &table.metadata,
+        options.max_records,
+        &progress,
+    );
+    meter.clear();
+    let found = found?;
+    if !found.differs() && found.matched == 0 {
+        return Err(Error::config(format!(
+            "Nothing of {} could be compared: no row of it comes from the committed records that Kafka holds, \
+             from {} to {}. Run this again after the sink's next commit",
+            table.name, found.from, found.to
+        )));
+    }
+    print(&table.name, &found, &mut std::io::stdout().lock())?;
+    Ok(if found.differs() { ExitCode::from(crate::DIFFERS) } else { ExitCode::SUCCESS })
+}
+
+fn print(name: &str, found: &Verification, out: &mut impl Write) -> std::io::Result<()> {
+    writeln!(out, "Replayed {} records, from {} to {}", found.records, found.from, found.to)?;
+    let counts = [
+        (found.matched, "rows match"),
+        (found.unchecked, "rows were not checked: they are older than the replay, or not from the sink"),
+        (found.missing, "replayed rows are not in the table"),
+        (found.extra, "rows of the table are not left by the replay"),
+        (found.undecodable, "records cannot be decoded"),
+    ];
+    for (count, what) in counts.iter().filter(|(count, _)| *count > 0) {
+        writeln!(out, "{count:>12} {what}")?;
+    }
+    for example in &found.examples {
+        writeln!(out, "\n{}", example.what)?;
+        for (label, text) in
+            [("record", &example.record), ("replayed", &example.replayed), ("table", &example.stored)]
+        {
+            text.iter().try_for_each(|text| writeln!(out, "  {label:<10}{text}"))?;
+        }
+    }
+    found.likely_causes.iter().try_for_each(|cause| writeln!(out, "\nLikely cause: {cause}"))?;
+    if !found.exact {
+        writeln!(
+            out,
+            "\nThe watermark is only a lower bound, so a record that the sink dropped would go unnoticed."
+        )?;
+    }
+    let verdict = if found.differs() { "is not true to its sink" } else { "agrees with its sink" };
+    writeln!(out, "\nThe binding of {name} {verdict}.")
+}
+
+/// One line that is redrawn in a terminal, and elsewhere a line for each tenth.
+struct Meter {
+    is_terminal: bool,
+    shown: Mutex<(&'static str, u64)>,
+}
+
+impl Meter {
+    fn show(&self, Progress { step, done, total }: Progress) {
+        let percent = (100 * done).checked_div(total).unwrap_or(100);
+        let mark = if self.is_terminal { percent } else { percent / 10 };
+        if let Ok(mut shown) = self.shown.lock()
+            && (shown.0 != step || shown.1 < mark)
+        {
+            *shown = (step, mark);
+            self.clear();
+            eprint!("{step}: {done} of {total} ({percent}%){}", if self.is_terminal { "" } else { "\n" });
+        }
+    }
+
+    fn clear(&self) {
+        if self.is_terminal {
+            eprint!("\r\x1b[K");
+        }
+    }
+}
