@@ -177,7 +177,8 @@ fn avro_type(ty: &PrimitiveType, field_id: i32) -> Json {
         PrimitiveType::Float => json!("float"),
         PrimitiveType::Double => json!("double"),
         PrimitiveType::String => json!("string"),
-        PrimitiveType::Binary => json!("bytes"),
+        // Iceberg's Java library reads a length before a `fixed`, so only as bytes is it right for everybody.
+        PrimitiveType::Binary | PrimitiveType::Fixed(_) => json!("bytes"),
         PrimitiveType::Date => json!({"type": "int", "logicalType": "date"}),
         PrimitiveType::Time => json!({"type": "long", "logicalType": "time-micros"}),
         PrimitiveType::Timestamp => timestamp("micros", false),
@@ -185,7 +186,6 @@ fn avro_type(ty: &PrimitiveType, field_id: i32) -> Json {
         PrimitiveType::TimestampNs => timestamp("nanos", false),
         PrimitiveType::TimestamptzNs => timestamp("nanos", true),
         PrimitiveType::Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
-        PrimitiveType::Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
         PrimitiveType::Decimal { precision, scale } => json!({
             "type": "fixed", "name": name, "size": decimal_bytes(*precision),
             "logicalType": "decimal", "precision": precision, "scale": scale,
@@ -204,7 +204,7 @@ fn write_value(out: &mut Writer, value: &Value, ty: &PrimitiveType) {
         (Value::Decimal(value), PrimitiveType::Decimal { precision, .. }) => {
             out.raw(&value.to_be_bytes()[16 - decimal_bytes(*precision)..]);
         }
-        (Value::Bytes(bytes), PrimitiveType::Fixed(_) | PrimitiveType::Uuid) => out.raw(bytes),
+        (Value::Bytes(bytes), PrimitiveType::Uuid) => out.raw(bytes),
         (Value::Bytes(bytes), _) => out.bytes(bytes),
         (Value::Null | Value::Decimal(_), _) => {}
     }

@@ -33,14 +33,21 @@ enum Shape {
     },
 }
 
+/// How a `fixed` with no logical type is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Fixed {
+    Bare,
+    WithLength,
+}
+
 const BYTES: Shape = Shape::Bytes { length: None, decimal: false };
 
 impl Shape {
-    fn parse(json: &Json, named: &mut HashMap<String, Shape>) -> Option<Self> {
+    fn parse(json: &Json, fixed: Fixed, named: &mut HashMap<String, Shape>) -> Option<Self> {
         if let Some(branches) = json.as_array() {
             return branches
                 .iter()
-                .map(|json| Self::parse(json, named))
+                .map(|json| Self::parse(json, fixed, named))
                 .collect::<Option<_>>()
                 .map(Self::Union);
         }
@@ -52,17 +59,18 @@ impl Shape {
             "float" => Self::Float,
             "double" => Self::Double,
             "string" | "bytes" => Self::Bytes { length: None, decimal },
+            "fixed" if fixed == Fixed::WithLength && json["logicalType"].is_null() => BYTES,
             "fixed" => Self::Bytes { length: Some(json["size"].as_u64()? as usize), decimal },
             "record" => {
                 let field = |field: &Json| {
                     Some((
                         field["field-id"].as_i64().unwrap_or(-1) as i32,
-                        Self::parse(&field["type"], named)?,
+                        Self::parse(&field["type"], fixed, named)?,
                     ))
                 };
                 Self::Record(json["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?)
             }
-            "array" => match Self::parse(&json["items"], named)? {
+            "array" => match Self::parse(&json["items"], fixed, named)? {
                 Self::Record(fields) if matches!(fields[..], [(_, Self::Long), (_, Self::Long | BYTES)]) => {
                     Self::Stats { bounds: fields[1].1 == BYTES }
                 }
@@ -231,17 +239,23 @@ impl<'a> Container<'a> {
         str::from_utf8(self.header.get(key.as_bytes())?).ok()
     }
 
-    /// Passes each record to `each`, and gives the number of bytes that they may refer to.
-    pub fn records(&self, mut each: impl FnMut(&Datum) -> Option<()>) -> Result<usize> {
+    /// What `parse` makes of each record, and the number of bytes that those may refer to.
+    pub fn records<T>(&self, parse: impl Fn(&Datum) -> Option<T>) -> Result<(Vec<T>, usize)> {
+        // Since 1.8, Iceberg's Java library puts a length before a `fixed` partition value, against its own
+        // schema, and nothing in the file says so. Only the right reading ends each block exactly.
+        self.records_as(Fixed::Bare, &parse).or_else(|_| self.records_as(Fixed::WithLength, &parse))
+    }
+
+    fn records_as<T>(&self, fixed: Fixed, parse: &impl Fn(&Datum) -> Option<T>) -> Result<(Vec<T>, usize)> {
         let schema = serde_json::from_str(self.header("avro.schema").ok_or_else(damaged)?)?;
-        let shape = Shape::parse(&schema, &mut HashMap::new()).ok_or_else(damaged)?;
+        let shape = Shape::parse(&schema, fixed, &mut HashMap::new()).ok_or_else(damaged)?;
         let codec = self.header("avro.codec").unwrap_or("null");
         let codec = Codec::from_str(codec).map_err(|_| {
             Error::config(format!(
                 "Avro codec {codec} is not supported. Rewrite the manifests with gzip or zstd"
             ))
         })?;
-        let (mut blocks, mut bytes) = (Cursor(self.blocks), 0);
+        let (mut blocks, mut records, mut bytes) = (Cursor(self.blocks), Vec::new(), 0);
         while !blocks.0.is_empty() {
             let (Some(count), Some(block), Some(_)) = (blocks.long(), blocks.bytes(), blocks.take(16)) else {
                 return Err(damaged());
@@ -251,8 +265,14 @@ impl<'a> Container<'a> {
             let block = Bytes::from(block.into_boxed_slice());
             bytes += block.len();
             let mut cursor = Cursor(&block);
-            (0..count).try_for_each(|_| each(&cursor.datum(&shape, &block)?)).ok_or_else(damaged)?;
+            for _ in 0..count {
+                records
+                    .push(cursor.datum(&shape, &block).and_then(|datum| parse(&datum)).ok_or_else(damaged)?);
+            }
+            if !cursor.0.is_empty() {
+                return Err(damaged());
+            }
         }
-        Ok(bytes)
+        Ok((records, bytes))
     }
 }

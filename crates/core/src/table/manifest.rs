@@ -159,12 +159,12 @@ impl Manifest {
     }
 
     pub fn parse(file: &ManifestFile, bytes: &[u8]) -> Result<Self> {
-        let (mut live, mut removed) = (Vec::new(), Vec::new());
-        let avro_bytes = Container::parse(bytes)?.records(|entry| {
-            let files = if entry.field(0).long()? == DELETED { &mut removed } else { &mut live };
-            TableFile::parse(entry, file).map(|file| files.push(file))
-        })?;
-        live.shrink_to_fit();
+        let parse = |entry: &Datum| Some((entry.field(0).long()?, TableFile::parse(entry, file)?));
+        let (entries, avro_bytes) = Container::parse(bytes)?.records(parse)?;
+        let (mut live, mut removed) = (Vec::with_capacity(entries.len()), Vec::new());
+        for (status, file) in entries {
+            if status == DELETED { &mut removed } else { &mut live }.push(file);
+        }
         Ok(Self { live, removed, avro_bytes })
     }
 }

@@ -95,10 +95,7 @@ impl ManifestList {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let mut manifests = Vec::new();
-        Container::parse(bytes)?
-            .records(|entry| ManifestFile::parse(entry).map(|file| manifests.push(file)))?;
-        Ok(Self { manifests })
+        Ok(Self { manifests: Container::parse(bytes)?.records(ManifestFile::parse)?.0 })
     }
 
     /// What the writer role put in a list's header.
