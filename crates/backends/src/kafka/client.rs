@@ -29,6 +29,8 @@ pub(super) struct Events {
 impl ClientContext for Events {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         let level = match level {
+            // It comes for every attempt to connect, many times a second. `error` logs the first.
+            _ if facility == "FAIL" => log::Level::Debug,
             RDKafkaLogLevel::Debug => log::Level::Debug,
             RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => log::Level::Info,
             _ => log::Level::Warn,
@@ -39,7 +41,9 @@ impl ClientContext for Events {
     fn error(&self, error: KafkaError, reason: &str) {
         // That all brokers are down says less than the reason why the last one is.
         if let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown) {
-            *self.last_error.lock() = Some((code, reason.to_owned()));
+            if self.last_error.lock().replace((code, reason.to_owned())).is_none() {
+                log::warn!("librdkafka: {reason}");
+            }
         }
     }
 }

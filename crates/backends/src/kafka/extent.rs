@@ -43,6 +43,16 @@ impl Extents {
     }
 
     pub fn get(&self, topic: &str, isolation: Isolation, max_age_ms: u64) -> Result<TopicExtent> {
+        self.get_within(topic, isolation, max_age_ms, self.settings.timeout)
+    }
+
+    pub fn get_within(
+        &self,
+        topic: &str,
+        isolation: Isolation,
+        max_age_ms: u64,
+        timeout: Duration,
+    ) -> Result<TopicExtent> {
         let key = (topic.to_owned(), isolation);
         let earlier = self.known.lock().get(&key).cloned();
         if let Some(earlier) = earlier.as_ref()
@@ -51,7 +61,7 @@ impl Extents {
             return Ok(earlier.extent.clone());
         }
         let client = self.client()?;
-        match ask_until_timeout(&client, topic, isolation, earlier) {
+        match ask_until_timeout(&client, topic, isolation, earlier, timeout) {
             Ok(known) => {
                 let extent = known.extent.clone();
                 let mut all = self.known.lock();
@@ -86,11 +96,12 @@ fn ask_until_timeout(
     topic: &str,
     isolation: Isolation,
     mut earlier: Option<Known>,
+    timeout: Duration,
 ) -> Result<Known> {
     COUNTERS.lock().extents += 1;
     client.begin();
-    let deadline = Instant::now() + client.settings.timeout;
-    let mut patience = client.settings.timeout.min(FIRST_PATIENCE);
+    let deadline = Instant::now() + timeout;
+    let mut patience = timeout.min(FIRST_PATIENCE);
     loop {
         let question = Question { client, topic, isolation, deadline: Instant::now() + patience };
         let code = match question.ask(earlier.take()) {

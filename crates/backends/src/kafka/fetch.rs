@@ -5,16 +5,19 @@
 
 use std::time::{Duration, Instant};
 
-use icestream_core::ports::{Isolation, Record, Span, TopicExtent};
+use icestream_core::ports::{Isolation, Record, Span};
 use icestream_core::{Error, ErrorKind, Result};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::client::{BACKOFF, retire};
+use super::client::{BACKOFF, Client, retire};
 use super::counters::COUNTERS;
 use super::extent::Extents;
 use super::librdkafka::{Answer, Message, Reader};
 use super::pool::{Fetcher, Pool};
+
+/// librdkafka says nothing when a topic is deleted under a read, so after this long the leader is asked.
+const SILENCE: Duration = Duration::from_secs(1);
 
 pub(super) fn fetch(
     pool: &Pool,
@@ -35,26 +38,46 @@ pub(super) fn fetch(
     COUNTERS.lock().spans += 1;
     fetcher.client.begin();
     let timeout = fetcher.client.settings.timeout;
-    let mut progress = Progress { span, next: span.offsets.start, timeout, since: Instant::now(), each };
-    loop {
-        let code = match progress.read(&mut fetcher) {
-            Ok(Err(code)) => code,
-            done => {
+    let (next, since) = (span.offsets.start, Instant::now());
+    let mut progress = Progress { extents, span, isolation, next, timeout, since, each };
+    let error = loop {
+        match progress.read(&mut fetcher) {
+            Ok(()) => {
                 seat.keep(fetcher);
-                return done.map(drop);
+                return Ok(());
             }
-        };
-        if let Err(error) = progress.explain(&fetcher, code, || extents.get(&span.topic, isolation, 0)) {
-            retire(fetcher);
-            return Err(in_span(error));
+            Err(Stop::Refused(error)) => {
+                seat.keep(fetcher);
+                return Err(error);
+            }
+            Err(Stop::Lost(error)) => break error,
+            Err(Stop::Kafka(code)) => match progress.check_worth_retrying(&fetcher.client, code) {
+                Ok(()) => {
+                    fetcher.partitions.remove(&span.topic);
+                    std::thread::sleep(BACKOFF);
+                }
+                Err(error) => break error,
+            },
         }
-        fetcher.partitions.remove(&span.topic);
-        std::thread::sleep(BACKOFF);
-    }
+    };
+    retire(fetcher);
+    Err(in_span(error))
+}
+
+/// Why a read ended before its span did.
+enum Stop {
+    /// The receiver would not take a record.
+    Refused(Error),
+    /// Kafka no longer has the span.
+    Lost(Error),
+    /// It may pass: a leader has moved, or a replica is behind.
+    Kafka(Code),
 }
 
 struct Progress<'a> {
+    extents: &'a Extents,
     span: &'a Span,
+    isolation: Isolation,
     /// All records before this offset have been delivered.
     next: i64,
     timeout: Duration,
@@ -63,43 +86,49 @@ struct Progress<'a> {
 }
 
 impl Progress<'_> {
-    /// Reads on to the span's end. The outer error is the receiver's, the inner one Kafka's.
-    fn read(&mut self, fetcher: &mut Fetcher) -> Result<Answer<()>> {
+    fn read(&mut self, fetcher: &mut Fetcher) -> Result<(), Stop> {
         let Span { topic, partition, offsets } = self.span;
-        let started = self
-            .find_partition(fetcher)
-            .and_then(|()| Reader::start(&mut fetcher.client, topic, *partition, self.next));
-        let mut reader = match started {
-            Ok(reader) => Some(reader),
-            Err(code) => return Ok(Err(code)),
-        };
-        while let Some(messages) = reader.as_ref().map(|reader| reader.take(self.time_left())) {
+        self.find_partition(fetcher).map_err(Stop::Kafka)?;
+        let reader = Reader::start(&mut fetcher.client, topic, *partition, self.next).map_err(Stop::Kafka)?;
+        loop {
+            let messages = reader.take(self.time_left().min(SILENCE));
             count(&messages);
-            let completes = |message: &Message<'_>| message.covered() >= Some(offsets.end);
-            // Stopping before the records are decoded keeps the client from fetching further meanwhile.
-            if messages.last().is_some_and(completes) {
-                reader = None;
-            }
-            for message in &messages {
-                match message.record() {
-                    Ok(record) if (self.next..offsets.end).contains(&record.offset) => {
-                        (self.each)(&record)?;
-                        self.next = record.offset + 1;
-                    }
-                    Err(code) if !completes(message) => return Ok(Err(code)),
-                    _ => {}
-                }
-                if completes(message) {
-                    return Ok(Ok(()));
-                }
+            if messages.iter().any(|message| message.covered() >= Some(offsets.end)) {
+                // Stopping before the records are decoded keeps the client from fetching further meanwhile.
+                drop(reader);
+                return self.deliver(&messages);
             }
             if !messages.is_empty() {
-                self.since = Instant::now();
+                self.deliver(&messages)?;
             } else if self.time_left().is_zero() {
+                return Err(Stop::Kafka(Code::OperationTimedOut));
+            } else {
+                self.check_log().map_err(Stop::Lost)?;
+            }
+        }
+    }
+
+    fn deliver(&mut self, messages: &[Message<'_>]) -> Result<(), Stop> {
+        let (before, end) = (self.next, self.span.offsets.end);
+        let mut outcome = Ok(());
+        for message in messages {
+            let last = message.covered() >= Some(end);
+            match message.record() {
+                Ok(record) if (self.next..end).contains(&record.offset) => {
+                    (self.each)(&record).map_err(Stop::Refused)?;
+                    self.next = record.offset + 1;
+                }
+                Err(code) if !last => outcome = Err(Stop::Kafka(code)),
+                _ => {}
+            }
+            if last || outcome.is_err() {
                 break;
             }
         }
-        Ok(Err(Code::OperationTimedOut))
+        if self.next > before {
+            self.since = Instant::now();
+        }
+        outcome
     }
 
     fn find_partition(&self, fetcher: &mut Fetcher) -> Answer<()> {
@@ -116,28 +145,28 @@ impl Progress<'_> {
         if is_among(found.partitions().len()) { Ok(()) } else { Err(Code::UnknownPartition) }
     }
 
-    /// Fails with the reason behind `code`, unless reading on may work: a replica may have been behind.
-    fn explain(
-        &self,
-        fetcher: &Fetcher,
-        code: Code,
-        extent: impl FnOnce() -> Result<TopicExtent>,
-    ) -> Result<()> {
-        let lost = |why: String| Err(Error::new(ErrorKind::Tail, why));
+    fn check_worth_retrying(&self, client: &Client, code: Code) -> Result<()> {
         match code {
             Code::BadCompression | Code::BadMessage | Code::InvalidMessage | Code::NotImplemented => {
-                let next = self.next;
-                return Err(Error::corrupt(format_args!(
-                    "the record batch at offset {next} is unreadable: {code}"
-                )));
+                Err(Error::corrupt(format_args!(
+                    "the record batch at offset {} is unreadable: {code}",
+                    self.next
+                )))
             }
-            Code::TopicAuthorizationFailed => fetcher.client.check_topic(&self.span.topic, code)?,
-            _ => {}
+            Code::TopicAuthorizationFailed => client.check_topic(&self.span.topic, code),
+            _ if self.time_left() < BACKOFF => Err(client.timed_out(code)),
+            _ => self.check_log(),
         }
-        if self.time_left().is_zero() {
-            return Err(fetcher.client.timed_out(code));
-        }
-        match extent()?.partitions.iter().find(|log| log.partition == self.span.partition) {
+    }
+
+    /// Fails if the leader says that the rest of the span is not in its log.
+    fn check_log(&self) -> Result<()> {
+        let extent = match self.extents.get_within(&self.span.topic, self.isolation, 0, self.time_left()) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Ok(()),
+            answer => answer?,
+        };
+        let lost = |why: String| Err(Error::new(ErrorKind::Tail, why));
+        match extent.partitions.iter().find(|log| log.partition == self.span.partition) {
             None => lost("the topic has no such partition, so it was recreated. Run the query again".into()),
             Some(log) if log.start > self.next => lost(format!(
                 "Kafka has deleted the offsets before {}. Run the query again once the sink has committed \
