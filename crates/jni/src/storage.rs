@@ -22,7 +22,7 @@ impl Storage for JavaStorage<'_, '_> {
         }
         let answer = self.env.with_local_frame(8, |env| self.ask(env, reads));
         answer.unwrap_or_else(|error| Err(error.to_string())).map_err(|why| match self.cancelled() {
-            true => Error::new(ErrorKind::Cancelled, "the thread was interrupted"),
+            true => Error::new(ErrorKind::Cancelled, "the query was cancelled"),
             false => Error::new(ErrorKind::Storage, format!("cannot read the table's files: {why}")),
         })
     }

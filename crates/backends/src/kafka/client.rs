@@ -8,11 +8,11 @@ use icestream_core::{Error, Result};
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::counters::COUNTERS;
-use super::librdkafka;
+use super::librdkafka::{self, Answer};
 use super::settings::Settings;
 
 /// How often a wait looks at the client's events.
@@ -20,6 +20,8 @@ pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// The pause before asking again after an error that may pass, such as a change of leader.
 pub(super) const BACKOFF: Duration = Duration::from_millis(50);
+
+const LONGEST_TOPIC_NAME: usize = 249;
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -40,10 +42,10 @@ impl ClientContext for Events {
 
     fn error(&self, error: KafkaError, reason: &str) {
         // That all brokers are down says less than the reason why the last one is.
-        if let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown) {
-            if self.last_error.lock().replace((code, reason.to_owned())).is_none() {
-                log::warn!("librdkafka: {reason}");
-            }
+        if let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown)
+            && self.last_error.lock().replace((code, reason.to_owned())).is_none()
+        {
+            log::warn!("librdkafka: {reason}");
         }
     }
 }
@@ -63,6 +65,19 @@ impl Client {
             })?;
         COUNTERS.lock().clients += 1;
         Ok(Self { consumer, settings: settings.clone() })
+    }
+
+    /// Each partition's leader, or -1, asked of any broker that is up. The client then knows them too.
+    pub fn leaders(&self, topic: &str, timeout: Duration) -> Answer<Vec<i32>> {
+        // The rdkafka crate panics on a name that is far too long.
+        if !(1..=LONGEST_TOPIC_NAME).contains(&topic.len()) {
+            return Err(Code::InvalidTopic);
+        }
+        let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
+        let metadata = metadata.map_err(|error| error.rdkafka_error_code().unwrap_or(Code::InvalidTopic))?;
+        let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
+        found.error().map_or(Ok(()), |error| Err(Code::from(error)))?;
+        Ok(found.partitions().iter().map(|partition| partition.leader()).collect())
     }
 
     /// Passes librdkafka's logs on, and notes its errors.
@@ -118,7 +133,7 @@ impl Client {
     }
 
     fn events(&self) -> &Events {
-        rdkafka::consumer::Consumer::context(&self.consumer)
+        self.consumer.context()
     }
 }
 

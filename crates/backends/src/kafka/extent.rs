@@ -26,6 +26,8 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 struct Known {
     asked_at: Instant,
+    /// Who is asked about the topic: one of its leaders, to which there is a connection anyway.
+    broker: i32,
     period: u64,
     compacted: bool,
     extent: TopicExtent,
@@ -71,6 +73,7 @@ impl Extents {
                 Ok(extent)
             }
             Err(error) => {
+                self.known.lock().remove(&key);
                 // Left alone, a client that cannot get in would go on trying for ever.
                 if error.kind() == ErrorKind::Unavailable || client.check_login().is_err() {
                     let shared = self.client.lock().take_if(|shared| Arc::ptr_eq(shared, &client));
@@ -141,7 +144,8 @@ impl<'a> Question<'a> {
     fn ask(&self, earlier: Option<Known>) -> Result<Known, Failure> {
         let asked_at = Instant::now();
         let period = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / PERIOD_SECONDS;
-        let description = librdkafka::describe(self.client, self.topic, self.time_left());
+        let broker = earlier.as_ref().map_or_else(|| self.find_a_leader(), |earlier| Ok(earlier.broker))?;
+        let description = librdkafka::describe(self.client, broker, self.topic, self.time_left());
         let guess = earlier.as_ref().map(|earlier| self.request_offsets(earlier.extent.partitions.len()));
         let description = description.and_then(|request| self.wait(&request)).map_err(Failure::Topic)?;
         if description.partitions == 0 {
@@ -154,7 +158,7 @@ impl<'a> Question<'a> {
         let offsets = offsets.unwrap_or_else(|| self.request_offsets(description.partitions));
         let compacted = match same.filter(|same| same.period == period) {
             Some(same) => same.compacted,
-            None => self.may_be_compacted(),
+            None => self.may_be_compacted(broker),
         };
         let partitions = offsets.and_then(|offsets| self.collect(&offsets)).map_err(Failure::Partition)?;
         // Without an id, a recreated topic cannot be told from the old one, so its records expire too.
@@ -162,14 +166,20 @@ impl<'a> Question<'a> {
         let epoch = BuildHasherDefault::<DefaultHasher>::new().hash_one((&description.id, expiry));
         Ok(Known {
             asked_at,
+            broker,
             period,
             compacted,
             extent: TopicExtent { id: description.id, epoch, partitions },
         })
     }
 
-    fn may_be_compacted(&self) -> bool {
-        let request = librdkafka::is_compacted(self.client, self.topic, self.time_left());
+    fn find_a_leader(&self) -> Result<i32, Failure> {
+        let leaders = self.client.leaders(self.topic, self.time_left()).map_err(Failure::Topic)?;
+        leaders.into_iter().find(|leader| *leader >= 0).ok_or(Failure::Partition(Code::LeaderNotAvailable))
+    }
+
+    fn may_be_compacted(&self, broker: i32) -> bool {
+        let request = librdkafka::is_compacted(self.client, broker, self.topic, self.time_left());
         request.and_then(|request| self.wait(&request)).unwrap_or_else(|code| {
             log::debug!(
                 "taking topic {} to be compacted, as its cleanup.policy is unknown: {code}",

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use icestream_core::ports::{Isolation, Record, Span};
 use icestream_core::{Error, ErrorKind, Result};
-use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{BACKOFF, Client, retire};
@@ -137,12 +136,9 @@ impl Progress<'_> {
         if fetcher.partitions.get(topic).copied().is_some_and(is_among) {
             return Ok(());
         }
-        let metadata = fetcher.client.consumer.fetch_metadata(Some(topic), self.time_left());
-        let metadata = metadata.map_err(|error| error.rdkafka_error_code().unwrap_or(Code::InvalidTopic))?;
-        let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
-        found.error().map_or(Ok(()), |error| Err(Code::from(error)))?;
-        fetcher.partitions.insert(topic.clone(), found.partitions().len());
-        if is_among(found.partitions().len()) { Ok(()) } else { Err(Code::UnknownPartition) }
+        let count = fetcher.client.leaders(topic, self.time_left())?.len();
+        fetcher.partitions.insert(topic.clone(), count);
+        if is_among(count) { Ok(()) } else { Err(Code::UnknownPartition) }
     }
 
     fn check_worth_retrying(&self, client: &Client, code: Code) -> Result<()> {

@@ -110,6 +110,16 @@ impl<'c, T> Request<'c, T> {
         }
     }
 
+    /// Otherwise it goes to the controller, which a cluster names at random, so that each may need a connection.
+    fn addressed_to(self, broker: i32) -> Answer<Self> {
+        let mut ignored = [0 as c_char; 128];
+        // SAFETY: the options are live, and the buffer's length is true.
+        check(unsafe {
+            rd_kafka_AdminOptions_set_broker(self.options.raw, broker, ignored.as_mut_ptr(), ignored.len())
+        })?;
+        Ok(self)
+    }
+
     pub fn poll(&self, wait: Duration) -> Option<Answer<T>> {
         // SAFETY: a polled event is ours, and only the request's result arrives on this queue.
         unsafe {
@@ -127,6 +137,7 @@ pub(super) struct Description {
 
 pub(super) fn describe<'c>(
     client: &'c Client,
+    broker: i32,
     topic: &str,
     timeout: Duration,
 ) -> Answer<Request<'c, Description>> {
@@ -148,7 +159,7 @@ pub(super) fn describe<'c>(
             })
         }
     }
-    let (name, request) = (c_name(topic)?, Request::new(client, timeout, parse)?);
+    let (name, request) = (c_name(topic)?, Request::new(client, timeout, parse)?.addressed_to(broker)?);
     // SAFETY: every argument outlives the call, and the new collection is ours.
     unsafe {
         let topics = rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
@@ -161,6 +172,7 @@ pub(super) fn describe<'c>(
 /// Whether the topic's `cleanup.policy` includes compaction.
 pub(super) fn is_compacted<'c>(
     client: &'c Client,
+    broker: i32,
     topic: &str,
     timeout: Duration,
 ) -> Answer<Request<'c, bool>> {
@@ -179,7 +191,7 @@ pub(super) fn is_compacted<'c>(
             Ok(CStr::from_ptr(policy.ok_or(Code::Fail)?).to_string_lossy().contains("compact"))
         }
     }
-    let (name, request) = (c_name(topic)?, Request::new(client, timeout, parse)?);
+    let (name, request) = (c_name(topic)?, Request::new(client, timeout, parse)?.addressed_to(broker)?);
     // SAFETY: every argument outlives the call, and the new resource is ours.
     unsafe {
         let topic =
