@@ -20,7 +20,7 @@ use instances::INSTANCES;
 use storage::JavaStorage;
 
 /// Raised together with `NativeCall`'s own whenever a method that crosses over changes.
-const INTERFACE_VERSION: jint = 1;
+const INTERFACE_VERSION: jint = 2;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_icestream_NativeCall_interfaceVersion(_: EnvUnowned<'_>, _: JClass<'_>) -> jint {
@@ -101,6 +101,19 @@ extern "system" fn Java_io_icestream_NativeCall_nativeOpen<'l>(
         let path = path.try_to_string(env)?;
         let bytes = INSTANCES.get(instance)?.open(&JavaStorage { env, call: &call }, &path)?;
         Ok(env.byte_array_from_slice(&bytes)?)
+    })
+}
+
+/// Returns null if the path names no metadata file.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeRealMetadata<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    path: JString<'l>,
+) -> JString<'l> {
+    guard(env, &call, |env| {
+        let location = icestream_core::path::real_metadata(&path.try_to_string(env)?)?;
+        Ok(location.map(|location| env.new_string(location)).transpose()?.unwrap_or_default())
     })
 }
 

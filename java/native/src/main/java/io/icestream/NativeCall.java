@@ -18,7 +18,7 @@ final class NativeCall {
   private static final Logger LOG = LoggerFactory.getLogger("io.icestream");
 
   /** Raised together with the library's own whenever a method that crosses over changes. */
-  private static final int INTERFACE_VERSION = 1;
+  private static final int INTERFACE_VERSION = 2;
 
   private static final long WHOLE_FILE = -1;
 
@@ -62,6 +62,11 @@ final class NativeCall {
     return run(storage, call -> call.nativeOpen(instance, path));
   }
 
+  /** The real metadata file that a virtual file is made from. Null if it names none. */
+  static String realMetadata(String virtualPath) {
+    return run(null, call -> call.nativeRealMetadata(virtualPath));
+  }
+
   /** For benchmarks and tests: the size of the caches, and what has been asked of Kafka. */
   static Map<String, Long> counters() {
     return run(null, NativeCall::nativeCounters)
@@ -103,6 +108,8 @@ final class NativeCall {
   private native boolean nativeLoad(long instance, String location, byte[] metadata);
 
   private native byte[] nativeOpen(long instance, String path);
+
+  private native String nativeRealMetadata(String virtualPath);
 
   private native String nativeCounters();
 
