@@ -1,8 +1,10 @@
-//! The core's ports for real: Kafka and threads.
+//! The core's ports for real: Kafka, threads and the stores.
 
 #![deny(unsafe_code)]
 
 mod kafka;
+mod ledger;
+mod store;
 mod workers;
 
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use icestream_core::{Config, Error, ErrorKind, IceStream, Ports, Result};
 
 pub use kafka::{Kafka, KafkaCounters, kafka_counters};
+pub use ledger::Postgres;
 pub use workers::Threads;
 
 /// Checks the settings, and opens no connection until one is needed.
@@ -18,6 +21,12 @@ pub fn connect(config: Config) -> Result<IceStream> {
     getrandom::fill(&mut key_secret).map_err(|error| {
         Error::new(ErrorKind::Unavailable, format!("the system gives no random numbers: {error}"))
     })?;
-    let ports = Ports { topics: Arc::new(Kafka::new(&config)?), workers: Arc::new(Threads), key_secret };
+    let ledger = config.ledger_url.as_ref().map(|url| Postgres::new(url, config.timeout)).transpose()?;
+    let ports = Ports {
+        topics: Arc::new(Kafka::new(&config)?),
+        workers: Arc::new(Threads),
+        ledger: ledger.map(|ledger| Arc::new(ledger) as _),
+        key_secret,
+    };
     Ok(IceStream::new(config, ports))
 }

@@ -18,6 +18,7 @@ pub(crate) const NAMES: &[&str] = &[
     "flink.savepoint-dir",
     "gateway",
     "kafka.",
+    "ledger.url",
     "max-resolve-rows",
     "max-staleness-ms",
     "max-tail-records",
@@ -63,6 +64,7 @@ pub struct Budgets {
 pub struct Config {
     /// The Kafka client's settings, by their own names.
     pub kafka: BTreeMap<String, String>,
+    pub ledger_url: Option<String>,
     pub role: Role,
     pub delete_format: DeleteFormat,
     pub max_staleness_ms: u64,
@@ -97,6 +99,7 @@ impl Config {
         let answers = [("fail", OnUnavailable::Fail), ("committed", OnUnavailable::Committed)];
         Ok(Self {
             kafka: properties.group("kafka."),
+            ledger_url: properties.text("ledger.url").map(str::to_owned),
             role: properties.choice("role", &roles)?.unwrap_or(Role::Reader),
             delete_format: properties.choice("delete-format", &formats)?.unwrap_or(DeleteFormat::Vector),
             max_staleness_ms: properties.number("max-staleness-ms")?.unwrap_or(0),
@@ -112,6 +115,10 @@ impl Config {
             cache_bytes: properties.number("cache-bytes")?.unwrap_or(512 << 20),
             allowed_topics: properties.text("allowed-topics").map(whole_name_pattern).transpose()?,
         })
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.ledger_url.is_some()
     }
 
     pub fn check_topic(&self, topic: &str) -> Result<()> {

@@ -5,6 +5,10 @@
 
 #![forbid(unsafe_code)]
 
+// The stores' twins are also compiled into the backends' tests, so they name this crate as outsiders do.
+#[cfg(test)]
+extern crate self as icestream_core;
+
 pub mod binding;
 mod cache;
 mod call;
@@ -13,6 +17,7 @@ pub mod decode;
 mod deletes;
 mod encode;
 mod error;
+pub mod ledger;
 mod live;
 mod offsets;
 pub mod path;
@@ -21,6 +26,7 @@ pub mod properties;
 #[cfg(test)]
 mod simulation;
 pub mod status;
+mod sync;
 mod table;
 mod tail;
 pub mod verify;
@@ -32,3 +38,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use live::{IceStream, LiveView};
 pub use offsets::Offsets;
 pub use ports::Ports;
+pub use sync::Synced;

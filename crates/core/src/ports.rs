@@ -1,4 +1,4 @@
-//! What the core needs from the world: real files, Kafka and threads.
+//! What the core needs from the world: real files, Kafka, threads and the stores.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::ledger::Ledger;
 
 /// One read of a real file.
 #[derive(Clone, Debug)]
@@ -115,6 +116,7 @@ pub trait Workers: Send + Sync {
 pub struct Ports {
     pub topics: Arc<dyn Topics>,
     pub workers: Arc<dyn Workers>,
+    pub ledger: Option<Arc<dyn Ledger>>,
     /// Random bytes that key the hashes by which keys are matched, so that nobody can craft a collision.
     pub key_secret: [u8; 192],
 }

@@ -4,9 +4,11 @@
 //! After each step a long-lived planner loads the table, and a worker with empty caches and another secret
 //! must make the same bytes from every virtual path. A failure prints its seed.
 
+mod faults;
 mod model;
 mod ports;
 mod reader;
+mod stores;
 mod table;
 mod verification;
 
@@ -16,6 +18,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::json;
 
+use self::faults::Stores;
 use self::model::{Event, Model, Row};
 use self::ports::{MemoryStorage, MemoryTopic, ShuffledWorkers, TOPIC};
 use self::table::Table;
@@ -31,6 +34,7 @@ struct World {
     config: Config,
     storage: MemoryStorage,
     topic: Arc<MemoryTopic>,
+    stores: Option<Arc<Stores>>,
     table: Table,
     planner: IceStream,
     /// Stamps allow everything. Offset columns rule out what the docs say that they cannot follow.
@@ -62,13 +66,14 @@ impl World {
         let version = if mode == WriteMode::Append { random.u8(1..=3) } else { random.u8(2..=3) };
         let table = Table::new(version, mode, random.bool(), random.bool());
         Self {
-            planner: process(&config, &topic, random.u64(..)),
+            planner: process(&config, &topic, &None, random.u64(..)),
             keys_spread: stamped && random.bool(),
             committed: BTreeMap::from([(None, (Model::new(mode, table.region_is_key), starts))]),
             random,
             config,
             storage,
             topic,
+            stores: None,
             table,
             stamped,
             user_deleted: false,
@@ -81,30 +86,46 @@ impl World {
     }
 
     fn step(&mut self) {
-        let (mut model, mut offsets) = self.state();
         match self.random.u8(..20) {
             0..8 => (0..self.random.usize(1..8)).for_each(|_| self.produce()),
             8..13 => {
+                let (_, offsets) = self.state();
                 let until = [0, 1].map(|at| self.random.i64(offsets[at]..=self.topic.end(at)));
-                let (events, spec) = (self.topic.events(offsets, until), self.table.default_spec());
-                model.commit(&events, spec);
-                offsets = until;
-                self.table.commit(&self.storage, &events, self.stamped.then_some(until));
+                self.commit(until);
             }
-            13 | 14 => self.table.rewrite(&self.storage, "replace", |_| true),
+            13 | 14 => self.compact(),
             15 => {
                 let id = self.random.i64(0..8);
-                model.delete_where(|row| row.id == id);
-                self.user_deleted = true;
-                self.table.rewrite(&self.storage, "overwrite", |row| row.id != id);
+                self.delete(id);
             }
             16 if self.stamped => self.table.expire_before_last_sink_commit(),
             16 if !self.user_deleted && self.table.mode == WriteMode::Append => {
                 self.table.expire_before_last_sink_commit();
             }
             17 | 18 => self.table.evolve(self.random.u8(..4)),
-            _ => return self.table.roll_back(),
+            _ => self.table.roll_back(),
         }
+    }
+
+    fn commit(&mut self, until: [i64; 2]) {
+        let (mut model, offsets) = self.state();
+        let events = self.topic.events(offsets, until);
+        model.commit(&events, self.table.default_spec());
+        self.table.commit(&self.storage, &events, self.stamped.then_some(until));
+        self.committed.insert(self.table.head(), (model, until));
+    }
+
+    fn compact(&mut self) {
+        let state = self.state();
+        self.table.rewrite(&self.storage, "replace", |_| true);
+        self.committed.insert(self.table.head(), state);
+    }
+
+    fn delete(&mut self, id: i64) {
+        let (mut model, offsets) = self.state();
+        model.delete_where(|row| row.id == id);
+        self.user_deleted = true;
+        self.table.rewrite(&self.storage, "overwrite", |row| row.id != id);
         self.committed.insert(self.table.head(), (model, offsets));
     }
 
@@ -138,7 +159,7 @@ impl World {
         model.commit(&self.topic.events(offsets, ends), self.table.sink_spec());
         let view = self.planner.load(&self.storage, &location, &real).unwrap().unwrap();
         assert_eq!([0, 1].map(|at| view.cut.get(TOPIC, at).unwrap()), ends);
-        let worker = process(&self.config, &self.topic, self.random.u64(..));
+        let worker = process(&self.config, &self.topic, &self.stores, self.random.u64(..));
         let open = |path: &str| {
             if !crate::path::is_virtual(path) {
                 return self.storage.get(path);
@@ -156,11 +177,15 @@ impl World {
     }
 }
 
-fn process(config: &Config, topic: &Arc<MemoryTopic>, seed: u64) -> IceStream {
+fn process(config: &Config, topic: &Arc<MemoryTopic>, stores: &Option<Arc<Stores>>, seed: u64) -> IceStream {
     let mut key_secret = [0; 192];
     Rng::with_seed(seed).fill(&mut key_secret);
-    let ports =
-        Ports { topics: Arc::clone(topic) as _, workers: Arc::new(ShuffledWorkers(seed)), key_secret };
+    let ports = Ports {
+        topics: Arc::clone(topic) as _,
+        workers: Arc::new(ShuffledWorkers(seed)),
+        ledger: stores.clone().map(|stores| stores as _),
+        key_secret,
+    };
     IceStream::new(config.clone(), ports)
 }
 
@@ -194,7 +219,7 @@ fn the_live_view_equals_the_model() {
 fn a_warm_planner_reads_only_what_is_new() {
     let mut world = World::new(2);
     world.config = Config::parse(&BTreeMap::new()).unwrap();
-    world.planner = process(&world.config, &world.topic, 1);
+    world.planner = process(&world.config, &world.topic, &None, 1);
     let (mut offsets, mut fetched) = ([0, 65_530], 0);
     for round in 0..12 {
         (0..10).for_each(|_| world.produce());

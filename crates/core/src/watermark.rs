@@ -2,23 +2,29 @@
 //!
 //! No stock sink records its source offsets, so this weighs what evidence the head's own ancestry has:
 //! a stamp, then offset columns, then the user's start offsets. Where none is enough, it fails.
+//! An ancestor's entry in the ledger stands for all the evidence up to that ancestor.
 
 mod columns;
+mod doubt;
 pub mod history;
 mod stamp;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+pub use self::columns::Scanner;
+pub use self::doubt::Doubt;
 use self::history::History;
 use crate::binding::{Binding, StartOffsets, WriteMode};
 use crate::cache::Weigh;
 use crate::call::Call;
+use crate::ledger::recall::Recall;
+use crate::ports::TopicExtent;
 use crate::table::metadata::{Metadata, Snapshot};
 use crate::{Error, ErrorKind, Offsets, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Stamp,
     OffsetColumns,
@@ -27,35 +33,30 @@ pub enum Source {
     LowerBound,
 }
 
-/// Rows that the sink committed may have left no offset behind, in these partitions.
-#[derive(Debug)]
-struct Doubt {
-    partitions: RangeInclusive<i64>,
-    /// No such row had a higher offset.
-    highest: i64,
-    /// The partitions that newer evidence covers.
-    settled: Offsets,
-    cause: String,
-}
-
 #[derive(Debug)]
 pub struct Evidence {
     /// A partition that is not here starts at the log's start.
     pub offsets: Offsets,
     pub source: Source,
-    doubts: Vec<Doubt>,
+    /// The part of `offsets` that does not rest on the start offsets.
+    pub shown: Offsets,
+    pub doubts: Vec<Doubt>,
+    /// The ids that the ledger has for the topics.
+    pub topic_ids: BTreeMap<String, String>,
 }
 
 impl Weigh for Evidence {
     fn bytes(&self) -> usize {
-        (1 + self.doubts.len()) * (256 + 32 * self.offsets.iter().count())
+        (2 + self.doubts.len()) * (256 + 32 * self.offsets.iter().count())
     }
 }
 
 impl Evidence {
     pub fn of(call: Call<'_>, metadata: &Metadata, binding: &Binding) -> Result<Arc<Self>> {
-        call.cache().get_or_make(&metadata.file, || {
-            let mut evidence = Self::weigh(call, metadata, binding)?;
+        let recall = Recall::of(call, metadata, binding)?;
+        call.cache().get_or_make(&(&metadata.file, &recall), || {
+            let history = History::since(metadata, binding.start_snapshot_id)?;
+            let mut evidence = Self::weigh(call, metadata, binding, &history, &recall)?;
             let is_bound = |(topic, ..): &(&str, i32, i64)| binding.topics.iter().any(|bound| bound == topic);
             evidence.offsets = evidence.offsets.iter().filter(is_bound).collect();
             Ok(evidence)
@@ -70,10 +71,7 @@ impl Evidence {
         partition: i32,
         watermark: i64,
     ) -> Result<()> {
-        let applies = |doubt: &&Doubt| {
-            let settled = doubt.settled.get(topic, partition).is_some();
-            doubt.partitions.contains(&partition.into()) && watermark <= doubt.highest && !settled
-        };
+        let applies = |doubt: &&Doubt| doubt.applies(topic, partition, watermark);
         let Some(doubt) = self.doubts.iter().find(applies) else { return Ok(()) };
         let cause = format!(
             "{}, so topic {topic}, partition {partition} may be covered past offset {watermark}",
@@ -82,10 +80,19 @@ impl Evidence {
         Err(unknown(metadata, &cause))
     }
 
-    fn weigh(call: Call<'_>, metadata: &Metadata, binding: &Binding) -> Result<Self> {
-        let history = History::since(metadata, binding.start_snapshot_id)?;
-        let search = stamp::nearest(call, &history.snapshots)?;
-        let since = &history.snapshots[..search.snapshots_after];
+    /// The evidence for the newest snapshot of `history`.
+    pub fn weigh(
+        call: Call<'_>,
+        metadata: &Metadata,
+        binding: &Binding,
+        history: &History<'_>,
+        recall: &Recall,
+    ) -> Result<Self> {
+        let placed = recall.placed(history);
+        let unrecorded = &history.snapshots[..placed.map_or(history.snapshots.len(), |(_, newer)| newer)];
+        let search = stamp::nearest(call, unrecorded)?;
+        let base = placed.map(|(entry, _)| entry).filter(|_| search.stamp.is_none());
+        let since = &unrecorded[..search.snapshots_after];
         let unstamped =
             since.iter().find(|snapshot| history::is_sink_commit(snapshot) && history::added_files(snapshot));
         let start = match &binding.start_offsets {
@@ -95,24 +102,46 @@ impl Evidence {
         if let Some(stamp) = &search.stamp {
             check_topics(metadata, binding, stamp, &start, search.names_every_topic)?;
         }
-        let stamped = search.stamp.iter().flat_map(Offsets::iter);
-        let floor: Offsets = start.iter().chain(stamped).collect();
-        let plain = |source| Ok(Self { offsets: floor.clone(), source, doubts: Vec::new() });
-        if search.stamp.is_some() && unstamped.is_none() {
-            return plain(Source::Stamp);
+        let stamped = search.stamp.is_some() || base.is_some_and(|base| base.source == Source::Stamp);
+        let shown = search.stamp.or_else(|| base.map(|base| base.offsets.clone())).unwrap_or_default();
+        let mut floor: Offsets = start.iter().chain(shown.iter()).collect();
+        if !stamped {
+            floor.raise_all(&start);
+        }
+        let plain = |source| Self {
+            offsets: floor.clone(),
+            source,
+            shown: shown.clone(),
+            doubts: base.map(|base| base.doubts.clone()).unwrap_or_default(),
+            topic_ids: recall.entry(history).map(|entry| entry.topic_ids.clone()).unwrap_or_default(),
+        };
+        if stamped && unstamped.is_none() {
+            return Ok(plain(Source::Stamp));
         }
 
-        let has_rows = metadata.head().is_some_and(|head| head.count("total-data-files") != Some(0));
-        let has_floor = search.stamp.is_some() || binding.start_offsets.is_some() || !has_rows;
-        let floor_is_in_sight = search.stamp.is_some() || history.whole;
-        if let Some(found) = columns::find(call, metadata, binding, &history, since, &floor)?
-            && (!found.offsets.is_empty() || (has_floor && floor_is_in_sight))
+        let newest = history.snapshots.first().copied().or(metadata.head());
+        let has_rows = newest.is_some_and(|head| head.count("total-data-files") != Some(0));
+        let has_floor = stamped || !shown.is_empty() || binding.start_offsets.is_some() || !has_rows;
+        let floor_is_in_sight = stamped || base.is_some() || history.whole;
+        let is_lower_bound = base.is_some_and(|base| base.source == Source::LowerBound);
+        let scope = columns::Scope { history, since_stamp: since, base, floor: &floor };
+        if let Some(mut found) = columns::find(call, metadata, binding, &scope)?
+            && (!found.offsets.is_empty() || (has_floor && floor_is_in_sight && !is_lower_bound))
         {
-            let Self { mut offsets, source, doubts } = found;
-            check_topics(metadata, binding, &offsets, &floor, false)?;
-            offsets.raise_all(&floor);
+            check_topics(metadata, binding, &found.offsets, &floor, false)?;
+            if !floor_is_in_sight {
+                found.doubt_ledger(recall);
+            }
+            // Offsets from before an expired start may be another topic's, so the sink's own replace them.
+            let replaced = !stamped && binding.start_snapshot_id.is_some() && !history.whole;
+            let stays = |(topic, partition, _): &(&str, i32, i64)| {
+                !replaced || found.offsets.get(topic, *partition).is_none()
+            };
+            let mut shown: Offsets = shown.iter().filter(stays).collect();
+            shown.raise_all(&found.offsets);
+            let mut offsets = shown.clone();
             offsets.raise_all(&start);
-            return Ok(Self { offsets, source, doubts });
+            return Ok(Self { offsets, shown, doubts: found.doubts, ..plain(Source::OffsetColumns) });
         }
 
         let why_no_stamp =
@@ -126,15 +155,14 @@ impl Evidence {
                     "no snapshot has a stamp{why_no_stamp}, and those since the start offsets have expired"
                 )
             }
-            None => return plain(Source::StartOffsets),
-            Some(unstamped) => {
-                let cause = format!(
-                    "the sink committed snapshot {} with no stamp{why_no_stamp}",
-                    unstamped.snapshot_id
-                );
+            None if !is_lower_bound => return Ok(plain(Source::StartOffsets)),
+            _ => {
+                let which = unstamped
+                    .map_or("an earlier snapshot".into(), |it| format!("snapshot {}", it.snapshot_id));
+                let cause = format!("the sink committed {which} with no stamp{why_no_stamp}");
                 match since.iter().find(|snapshot| history.is_foreign(snapshot)) {
                     _ if binding.write_mode != WriteMode::Upsert => cause,
-                    None => return plain(Source::LowerBound),
+                    None => return Ok(plain(Source::LowerBound)),
                     Some(Snapshot { snapshot_id, .. }) => {
                         format!(
                             "{cause}, and replaying the topic could undo what snapshot {snapshot_id} changed"
@@ -143,8 +171,32 @@ impl Evidence {
                 }
             }
         };
-        Err(unknown(metadata, &cause))
+        Err(match recall {
+            Recall::Unreachable(why) => {
+                unknown(metadata, &format!("{cause}. The ledger may know it, but {why}"))
+            }
+            _ => unknown(metadata, &cause),
+        })
     }
+}
+
+/// Refuses a topic that has been deleted and made again, whose offsets mean nothing to the table.
+pub fn check_topic_id(
+    metadata: &Metadata,
+    known: &BTreeMap<String, String>,
+    topic: &str,
+    extent: &TopicExtent,
+) -> Result<()> {
+    let Some((then, now)) = known.get(topic).zip(extent.id.as_ref()).filter(|(then, now)| then != now) else {
+        return Ok(());
+    };
+    let message = format!(
+        "topic {topic} has been recreated: the ledger has its id as {then}, and Kafka as {now}. Check \
+         icestream.kafka.bootstrap.servers, or bind the table anew in an ordinary catalog, with the offsets of \
+         the new topic that it covers: {}",
+        restart_statement(metadata, &"earliest")
+    );
+    Err(Error::new(ErrorKind::Tail, message))
 }
 
 /// Refuses a binding to a topic that the sink does not read, all of which would pass for a tail.

@@ -1,6 +1,7 @@
 //! The ports in memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -12,8 +13,8 @@ use crate::{Error, ErrorKind, Result};
 pub const TOPIC: &str = "events";
 
 /// Each file with the number of times that the core has read it.
-#[derive(Default)]
-pub struct MemoryStorage(Mutex<BTreeMap<String, (Bytes, usize)>>);
+#[derive(Clone, Default)]
+pub struct MemoryStorage(Arc<Mutex<BTreeMap<String, (Bytes, usize)>>>);
 
 impl MemoryStorage {
     /// Gives the new file's path.
@@ -26,6 +27,14 @@ impl MemoryStorage {
 
     pub fn get(&self, path: &str) -> Bytes {
         self.0.lock()[path].0.clone()
+    }
+
+    /// The files that the core has read since the last call.
+    pub fn take_reads(&self) -> Vec<String> {
+        let mut files = self.0.lock();
+        let read =
+            files.iter_mut().filter_map(|(path, (_, reads))| (std::mem::take(reads) > 0).then_some(path));
+        read.cloned().collect()
     }
 
     pub fn parquet_files_read_twice(&self) -> Vec<String> {
@@ -62,14 +71,19 @@ struct Log {
     fetched_until: i64,
 }
 
-/// One topic of two partitions.
-pub struct MemoryTopic(Mutex<[Log; 2]>);
+/// One topic of two partitions, and its id.
+pub struct MemoryTopic(Mutex<[Log; 2]>, Mutex<&'static str>);
 
 impl MemoryTopic {
     pub fn new(starts: [i64; 2]) -> Self {
         let log =
             |start| Log { start, end: start, records: BTreeMap::new(), fetched: 0, fetched_until: start };
-        Self(Mutex::new(starts.map(log)))
+        Self(Mutex::new(starts.map(log)), Mutex::new("first"))
+    }
+
+    /// As if it had been made again and had grown to the same offsets.
+    pub fn recreate(&self) {
+        *self.1.lock() = "second";
     }
 
     /// `gap` offsets with no record follow it.
@@ -111,7 +125,7 @@ impl Topics for MemoryTopic {
             end: log.end,
         };
         Ok(TopicExtent {
-            id: Some("first".into()),
+            id: Some(self.1.lock().to_string()),
             epoch: 1,
             partitions: self.0.lock().iter().zip(0..).map(extent).collect(),
         })

@@ -28,6 +28,7 @@ struct Snapshot {
 pub struct Table {
     pub mode: WriteMode,
     pub region_is_key: bool,
+    pub has_offset_columns: bool,
     version: u8,
     id_is_long: bool,
     added_columns: i32,
@@ -42,6 +43,7 @@ impl Table {
         Self {
             mode,
             region_is_key,
+            has_offset_columns: true,
             version,
             id_is_long: false,
             added_columns: 0,
@@ -135,6 +137,14 @@ impl Table {
         self.snapshots.retain(|id, _| Some(*id) >= last);
     }
 
+    pub fn expire_all_but_the_head(&mut self) {
+        self.snapshots.retain(|id, _| Some(*id) == self.head);
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.ancestry().last().is_some_and(|(_, oldest)| oldest.parent.is_some())
+    }
+
     pub fn roll_back(&mut self) {
         let parent = self.ancestry().nth(1).map(|(id, _)| id);
         self.head = parent.or(self.head);
@@ -201,6 +211,7 @@ impl Table {
             field(4, "_kafka_metadata_partition", "int"),
             field(5, "_kafka_metadata_offset", "long"),
         ];
+        fields.truncate(if self.has_offset_columns { 5 } else { 3 });
         fields.extend((6..6 + self.added_columns).map(|id| field(id, &format!("added_{id}"), "string")));
         let spec = |id: i32, source: i32, transform: &str| json!({"spec-id": id, "fields": [{"name": format!("p{id}"), "transform": transform, "source-id": source, "field-id": 999 + id}]});
         json!({

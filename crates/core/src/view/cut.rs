@@ -6,7 +6,7 @@ use crate::binding::Binding;
 use crate::call::Call;
 use crate::ports::TopicExtent;
 use crate::table::metadata::Metadata;
-use crate::watermark::{Evidence, restart_statement};
+use crate::watermark::{Evidence, check_topic_id, restart_statement};
 use crate::{Error, ErrorKind, Offsets, Result};
 
 #[derive(Default)]
@@ -22,6 +22,7 @@ impl Cut {
         let (mut taken, mut trimmed) = (Self::default(), Vec::new());
         for topic in &binding.topics {
             let extent = extent_covering(call, metadata, binding, topic, &evidence.offsets)?;
+            check_topic_id(metadata, &evidence.topic_ids, topic, &extent)?;
             taken.epoch = xxh3_64_with_seed(&extent.epoch.to_le_bytes(), taken.epoch);
             for log in &extent.partitions {
                 let watermark = evidence.offsets.get(topic, log.partition).unwrap_or(log.start);

@@ -2,33 +2,80 @@
 
 mod highest;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use self::highest::Scanner;
+pub use self::highest::Scanner;
+use super::Doubt;
 use super::history::{self, History};
-use super::{Doubt, Evidence, Source};
 use crate::binding::{Binding, WriteMode};
 use crate::call::Call;
+use crate::ledger::Entry;
+use crate::ledger::recall::Recall;
 use crate::table::manifest::{Manifest, TableFile};
 use crate::table::manifest_list::{ManifestFile, ManifestList};
 use crate::table::metadata::{Metadata, Snapshot};
 use crate::{Offsets, Result};
 
+/// Where to look.
+pub struct Scope<'a> {
+    pub history: &'a History<'a>,
+    /// The part of the history that is newer than any stamp or ledger entry.
+    pub since_stamp: &'a [&'a Snapshot],
+    /// The ledger's entry, if no stamp is newer. The files that it covers are not looked at.
+    pub base: Option<&'a Entry>,
+    pub floor: &'a Offsets,
+}
+
+pub struct Found {
+    pub offsets: Offsets,
+    pub doubts: Vec<Doubt>,
+    /// What the retained sink commits wrote. Nothing older can be past it.
+    fresh: Offsets,
+}
+
+impl Found {
+    /// For a history that is not whole, and that no entry of the ledger joins.
+    pub fn doubt_ledger(&mut self, recall: &Recall) {
+        self.inherit(match recall {
+            Recall::Nothing => Vec::new(),
+            Recall::Entry(entry) => Doubt::of_unplaced(entry, &self.offsets),
+            Recall::Unreachable(why) => {
+                let cause = format!("only the ledger knows what expired snapshots deleted, and {why}");
+                vec![Doubt::everywhere(Offsets::default(), cause)]
+            }
+        });
+    }
+
+    fn inherit(&mut self, doubts: Vec<Doubt>) {
+        for mut doubt in doubts {
+            doubt.settled.raise_all(&self.fresh);
+            self.doubts.push(doubt);
+        }
+    }
+}
+
 /// `None` when the table has no offset columns, or its sink does not fill them.
-/// `since_stamp` is the part of the history that is newer than any stamp.
 pub fn find(
     call: Call<'_>,
     metadata: &Metadata,
     binding: &Binding,
-    history: &History<'_>,
-    since_stamp: &[&Snapshot],
-    floor: &Offsets,
-) -> Result<Option<Evidence>> {
+    scope: &Scope<'_>,
+) -> Result<Option<Found>> {
     let Some(scanner) = Scanner::new(metadata, binding)? else { return Ok(None) };
-    let manifests = data_manifests(call, metadata, history)?;
+    let Scope { since_stamp, base, floor, .. } = *scope;
+    let unrecorded = base.map(|_| History { snapshots: since_stamp.to_vec(), whole: true });
+    let history = unrecorded.as_ref().unwrap_or(scope.history);
+    let operations: HashMap<i64, &str> =
+        history.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot.operation())).collect();
+    let is_new = |id: Option<i64>| base.is_none() || id.is_none_or(|id| operations.contains_key(&id));
+    let manifests = data_manifests(call, metadata, history, &is_new)?;
+    let brings_rows = |file: &&TableFile| {
+        base.is_none() || operations.get(&file.snapshot_id).is_some_and(|operation| *operation != "replace")
+    };
     let mut seen = HashSet::new();
-    let files = manifests.iter().flat_map(|manifest| &manifest.live).filter(|file| seen.insert(file.id));
+    let files = manifests.iter().flat_map(|manifest| &manifest.live).filter(brings_rows);
+    let files = files.filter(|file| seen.insert(file.id));
 
     // A rewritten file may carry offsets from before the start, even those of another topic.
     let writes_anew =
@@ -63,18 +110,25 @@ pub fn find(
             sink_commits[at].snapshot_id
         );
         let settled = offsets.iter().chain(floor.iter()).collect();
-        doubts.push(Doubt { partitions: 0..=i64::MAX, highest: i64::MAX, settled, cause });
+        doubts.push(Doubt::everywhere(settled, cause));
     }
     if let Some(oldest) =
         since_stamp.last().filter(|_| !history.whole && since_stamp.len() == history.snapshots.len())
     {
         doubts.extend(erased_by(call, &scanner, oldest, &fresh.next)?);
     }
-    Ok(Some(Evidence { offsets, source: Source::OffsetColumns, doubts }))
+    let mut found = Found { offsets, doubts, fresh: fresh.next };
+    found.inherit(base.map(|base| base.doubts.clone()).unwrap_or_default());
+    Ok(Some(found))
 }
 
 /// The manifests of the head, and of each retained ancestor that has a data file which its child lacks.
-fn data_manifests(call: Call<'_>, metadata: &Metadata, history: &History<'_>) -> Result<Vec<Arc<Manifest>>> {
+fn data_manifests(
+    call: Call<'_>,
+    metadata: &Metadata,
+    history: &History<'_>,
+    is_new: &dyn Fn(Option<i64>) -> bool,
+) -> Result<Vec<Arc<Manifest>>> {
     let before_removals =
         history.snapshots.iter().filter(|snapshot| history::may_have_removed_data(snapshot));
     let snapshots = history
@@ -88,7 +142,7 @@ fn data_manifests(call: Call<'_>, metadata: &Metadata, history: &History<'_>) ->
     let data = lists
         .iter()
         .flat_map(|list| &list.manifests)
-        .filter(|file| !file.holds_deletes && file.has_live_files());
+        .filter(|file| !file.holds_deletes && file.has_live_files() && is_new(file.added_snapshot_id));
     let distinct: BTreeMap<&str, &ManifestFile> = data.map(|file| (file.path.as_str(), file)).collect();
     Manifest::read_all(call, &distinct.into_values().collect::<Vec<_>>())
 }
@@ -125,6 +179,7 @@ fn erased_by(
         oldest.snapshot_id
     );
     let doubt = |((low, high), highest)| Doubt {
+        topic: None,
         partitions: low..=high,
         highest,
         settled: settled.clone(),

@@ -58,6 +58,18 @@ impl<'a> History<'a> {
         Ok(Self { snapshots, whole })
     }
 
+    /// The snapshots whose watermark can be carried to the head. An expired parent is still known by its id.
+    pub fn ids(&self) -> Vec<i64> {
+        let expired =
+            self.snapshots.last().and_then(|oldest| oldest.parent_snapshot_id).filter(|_| !self.whole);
+        self.snapshots.iter().map(|snapshot| snapshot.snapshot_id).chain(expired).collect()
+    }
+
+    /// How many snapshots are newer than this one, if it is among [`Self::ids`].
+    pub fn place(&self, id: i64) -> Option<usize> {
+        self.ids().iter().position(|known| *known == id)
+    }
+
     /// Whether somebody other than the sink changed rows in it. The table's first snapshot is where rows begin.
     pub fn is_foreign(&self, snapshot: &Snapshot) -> bool {
         !is_sink_commit(snapshot)

@@ -90,6 +90,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// For each of these Parquet files, its lowest offsets and those just past its highest.
+    pub fn ranges(&self, call: Call<'_>, files: &[&TableFile]) -> Result<Vec<(Offsets, Offsets)>> {
+        let wanted: Vec<_> = files.iter().map(|file| (*file, &self.columns[..])).collect();
+        columns::scan(call, self.metadata, &wanted, |_, batches| self.scan(batches))
+    }
+
     fn may_raise(&self, reach: &Reach, next: &Offsets) -> bool {
         let is_past = |topic, partition: i64| {
             next.get(topic, partition as i32).is_some_and(|next| next > reach.highest)
@@ -118,7 +124,7 @@ impl<'a> Scanner<'a> {
                 }
             }
         }
-        let read = columns::scan(call, self.metadata, &unread, |_, batches| self.scan(batches))?;
+        let read = columns::scan(call, self.metadata, &unread, |_, batches| Ok(self.scan(batches)?.1))?;
         found.extend(
             unread.iter().zip(read).map(|((file, _), next)| (*file, call.cache().put(&name(file), next))),
         );
@@ -135,13 +141,13 @@ impl<'a> Scanner<'a> {
         is_one.then(|| Arc::new(Offsets::from_iter([next])))
     }
 
-    fn scan(&self, batches: Batches<'_>) -> Result<Offsets> {
+    fn scan(&self, batches: Batches<'_>) -> Result<(Offsets, Offsets)> {
         let only_topic = if let [topic] = self.topics { Some(topic.as_bytes()) } else { None };
-        let mut next = Offsets::default();
+        let (mut first, mut next) = (Offsets::default(), Offsets::default());
         for batch in batches {
             let batch = batch?;
             let [Cells::Long(partitions), Cells::Long(offsets), rest @ ..] = &batch[..] else { continue };
-            let mut highest = hashbrown::HashMap::<(&[u8], i64), i64>::new();
+            let mut ends = hashbrown::HashMap::<(&[u8], i64), (i64, i64)>::new();
             for (row, (partition, offset)) in partitions.iter().zip(offsets).enumerate() {
                 let topic = match rest {
                     [Cells::Bytes(topics)] if topics.is_valid(row) => Some(topics.value(row)),
@@ -150,16 +156,20 @@ impl<'a> Scanner<'a> {
                 if let (Some(topic), Some(partition @ 0..=0x7fff_ffff), Some(offset @ 0..)) =
                     (topic, partition, offset)
                 {
-                    highest
-                        .entry((topic, partition))
-                        .and_modify(|known| *known = offset.max(*known))
-                        .or_insert(offset);
+                    let known = ends.entry((topic, partition)).or_insert((offset, offset));
+                    *known = (offset.min(known.0), offset.max(known.1));
                 }
             }
-            for ((topic, partition), offset) in highest {
-                next.raise(&String::from_utf8_lossy(topic), partition as i32, offset.saturating_add(1));
+            for ((topic, partition), (lowest, highest)) in ends {
+                let (topic, partition) = (String::from_utf8_lossy(topic), partition as i32);
+                first.set(
+                    &topic,
+                    partition,
+                    first.get(&topic, partition).map_or(lowest, |it| it.min(lowest)),
+                );
+                next.raise(&topic, partition, highest.saturating_add(1));
             }
         }
-        Ok(next)
+        Ok((first, next))
     }
 }

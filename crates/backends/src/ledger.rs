@@ -1,0 +1,185 @@
+//! The ledger port on Postgres. No statement is prepared, so a connection pooler may stand in between.
+
+mod driver;
+
+use std::time::Duration;
+
+use icestream_core::ledger::{Book, Entry, FileRange, Ledger, Source};
+use icestream_core::{Error, Result};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use self::driver::Settings;
+use crate::store::{Link, Pool, explain};
+
+const VERSION: i32 = 1;
+const FILES_PER_STATEMENT: usize = 2000;
+const SOURCES: [(&str, Source); 4] = [
+    ("stamp", Source::Stamp),
+    ("offset-columns", Source::OffsetColumns),
+    ("start-offsets", Source::StartOffsets),
+    ("lower-bound", Source::LowerBound),
+];
+
+const NEAREST: &str = "
+    SELECT snapshot_id, parent_id, timestamp_ms, source, offsets::text, doubts::text, topic_ids::text FROM (
+        (SELECT w.*, rank FROM unnest($3) WITH ORDINALITY AS wanted (id, rank)
+            JOIN icestream.watermark w ON (table_uuid, binding, snapshot_id) = ($1, $2, id) ORDER BY rank LIMIT 1)
+        UNION ALL
+        (SELECT *, NULL FROM icestream.watermark WHERE (table_uuid, binding) = ($1, $2)
+            ORDER BY timestamp_ms DESC LIMIT 1)
+    ) AS found ORDER BY rank NULLS LAST LIMIT 1";
+const ADD_ENTRY: &str = "
+    INSERT INTO icestream.watermark AS w VALUES ($1, $2, $3, $4, $5, $6, $7::jsonb, $8::jsonb, $9::jsonb)
+    ON CONFLICT (table_uuid, binding, snapshot_id) DO UPDATE SET topic_ids = excluded.topic_ids || w.topic_ids";
+const ADD_FILES: &str = "
+    INSERT INTO icestream.data_file SELECT $1, $2, path, $3, first::jsonb, next::jsonb, exact
+    FROM unnest($4, $5, $6, $7) AS added (path, first, next, exact) ON CONFLICT DO NOTHING";
+const FILES: &str = r#"
+    SELECT path, first_offsets::text, next_offsets::text, exact FROM icestream.data_file
+    WHERE (table_uuid, binding, snapshot_id) = ($1, $2, $3) ORDER BY path COLLATE "C""#;
+
+type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub struct Postgres(Pool<Settings>);
+
+impl Postgres {
+    /// Checks the URL, and opens no connection.
+    pub fn new(url: &str, timeout: Duration) -> Result<Self> {
+        let settings = Settings::parse(url)?;
+        let name = format!("the ledger at {}", settings.server);
+        Ok(Self(Pool::new(settings, name, timeout)))
+    }
+}
+
+impl Ledger for Postgres {
+    fn nearest(&self, book: &Book, snapshot_ids: &[i64]) -> Result<Option<Entry>> {
+        let rows = self.0.run_unless_silent(|link| match has_schema(link)? {
+            true => in_book(link, book, NEAREST, &[(&snapshot_ids, Type::INT8_ARRAY)]),
+            false => Ok(Vec::new()),
+        })?;
+        rows.first().map(entry).transpose()
+    }
+
+    fn record(&self, book: &Book, entry: &Entry, files: &[FileRange]) -> Result<()> {
+        let source = SOURCES.iter().find(|(_, source)| *source == entry.source).map(|(word, _)| *word);
+        let (offsets, doubts) = (entry.offsets.to_string(), serde_json::to_string(&entry.doubts)?);
+        let topic_ids = serde_json::to_string(&entry.topic_ids)?;
+        // Racing writers then wait for each other's rows in one order, and cannot deadlock.
+        let mut files: Vec<&FileRange> = files.iter().collect();
+        files.sort_unstable_by_key(|file| &file.path);
+        self.0.run(|link| {
+            if !has_schema(link)? {
+                create_schema(link)?;
+            }
+            execute(link, "BEGIN")?;
+            let values: [Parameter<'_>; 7] = [
+                (&entry.snapshot_id, Type::INT8),
+                (&entry.parent_id, Type::INT8),
+                (&entry.timestamp_ms, Type::INT8),
+                (&source, Type::TEXT),
+                (&offsets, Type::TEXT),
+                (&doubts, Type::TEXT),
+                (&topic_ids, Type::TEXT),
+            ];
+            in_book(link, book, ADD_ENTRY, &values)?;
+            for files in files.chunks(FILES_PER_STATEMENT) {
+                let texts =
+                    |of: fn(&FileRange) -> String| files.iter().map(|file| of(file)).collect::<Vec<_>>();
+                let columns: [Parameter<'_>; 5] = [
+                    (&entry.snapshot_id, Type::INT8),
+                    (&texts(|file| file.path.clone()), Type::TEXT_ARRAY),
+                    (&texts(|file| file.first.to_string()), Type::TEXT_ARRAY),
+                    (&texts(|file| file.next.to_string()), Type::TEXT_ARRAY),
+                    (&files.iter().map(|file| file.exact).collect::<Vec<_>>(), Type::BOOL_ARRAY),
+                ];
+                in_book(link, book, ADD_FILES, &columns)?;
+            }
+            execute(link, "COMMIT")
+        })
+    }
+
+    fn files(&self, book: &Book, snapshot_id: i64) -> Result<Vec<FileRange>> {
+        let rows = self.0.run(|link| match has_schema(link)? {
+            true => in_book(link, book, FILES, &[(&snapshot_id, Type::INT8)]),
+            false => Ok(Vec::new()),
+        })?;
+        let file = |row: &Row| {
+            Ok(FileRange {
+                path: cell(row, 0)?,
+                first: json(row, 1)?,
+                next: json(row, 2)?,
+                exact: cell(row, 3)?,
+            })
+        };
+        rows.iter().map(file).collect()
+    }
+}
+
+/// The statement's first two parameters are the book.
+fn in_book(
+    link: &mut Link<Client>,
+    book: &Book,
+    statement: &str,
+    rest: &[Parameter<'_>],
+) -> Result<Vec<Row>> {
+    let book: [Parameter<'_>; 2] = [(&book.table_uuid, Type::TEXT), (&book.binding, Type::TEXT)];
+    link.step(async |client| client.query_typed(statement, &[&book, rest].concat()).await.map_err(explain))
+}
+
+fn execute(link: &mut Link<Client>, statements: &str) -> Result<()> {
+    link.step(async |client| client.batch_execute(statements).await.map_err(explain))
+}
+
+/// Fails on a schema of another version.
+fn has_schema(link: &mut Link<Client>) -> Result<bool> {
+    let row =
+        link.step(async |client| match client.query_typed_one("TABLE icestream.format", &[]).await {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
+            row => row.map(Some).map_err(explain),
+        })?;
+    match row.map(|row| cell::<i32>(&row, 0)).transpose()? {
+        Some(version) if version != VERSION => Err(Error::config(format!(
+            "its schema has version {version}, and this release knows {VERSION}. Upgrade IceStream"
+        ))),
+        version => Ok(version.is_some()),
+    }
+}
+
+fn create_schema(link: &mut Link<Client>) -> Result<()> {
+    // Creating even a schema that exists takes a right on the database, which its owner need not have.
+    let statements = format!(
+        "DO $$ BEGIN
+            PERFORM pg_advisory_xact_lock(hashtext('icestream.format'));
+            IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'icestream') THEN CREATE SCHEMA icestream; END IF;
+            IF NOT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('icestream', 'format')) THEN {} END IF;
+        END $$",
+        include_str!("ledger/schema.sql")
+    );
+    execute(link, &statements)
+}
+
+fn entry(row: &Row) -> Result<Entry> {
+    let word: String = cell(row, 3)?;
+    let source = SOURCES.iter().find(|(known, _)| *known == word);
+    Ok(Entry {
+        snapshot_id: cell(row, 0)?,
+        parent_id: cell(row, 1)?,
+        timestamp_ms: cell(row, 2)?,
+        source: source
+            .ok_or_else(|| Error::corrupt(format_args!("the ledger has the unknown source '{word}'")))?
+            .1,
+        offsets: json(row, 4)?,
+        doubts: json(row, 5)?,
+        topic_ids: json(row, 6)?,
+    })
+}
+
+fn cell<T: FromSqlOwned>(row: &Row, column: usize) -> Result<T> {
+    row.try_get(column).map_err(explain)
+}
+
+fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    Ok(serde_json::from_str(&cell::<String>(row, column)?)?)
+}

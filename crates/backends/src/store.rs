@@ -1,0 +1,7 @@
+//! What the ledger's and the index's clients share: their URL's TLS settings, and blocking connections.
+
+mod address;
+mod pool;
+
+pub use address::{Address, Tls};
+pub use pool::{Driver, Link, Pool, explain};

@@ -1,0 +1,157 @@
+//! The ledger on a real Postgres: stored formats, rights, TLS and outages.
+
+use std::net::TcpListener;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use icestream_backends::Postgres;
+use icestream_core::ErrorKind;
+use icestream_core::ledger::{FileRange, Ledger};
+
+use crate::ledger::{book, entry, file};
+use crate::server::{Server, TIMEOUT, block_on, free_port};
+
+static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start("postgres"));
+const ADMIN: &str = "postgres:s3cret@127.0.0.1";
+
+pub struct Database(String);
+
+impl Database {
+    pub fn new() -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        Self("postgres".into()).execute(&format!("CREATE DATABASE {name}"));
+        Self(name)
+    }
+
+    pub fn ledger(&self) -> Postgres {
+        self.ledger_as(ADMIN, "sslmode=disable")
+    }
+
+    fn ledger_as(&self, user_at_host: &str, query: &str) -> Postgres {
+        Postgres::new(&format!("postgres://{user_at_host}:{}/{}?{query}", SERVER.port, self.0), TIMEOUT)
+            .unwrap()
+    }
+
+    fn execute(&self, statements: &str) {
+        let url = format!("postgres://{ADMIN}:{}/{}", SERVER.port, self.0);
+        block_on(async {
+            // The port opens a moment before the server takes sessions.
+            let (client, connection) = loop {
+                match tokio_postgres::connect(&url, tokio_postgres::NoTls).await {
+                    Err(error) if error.code().is_some_and(|code| code.code() == "57P03") => {}
+                    connected => break connected.unwrap(),
+                }
+            };
+            tokio::spawn(connection);
+            client.batch_execute(statements).await.unwrap();
+        });
+    }
+}
+
+fn refusal(ledger: &Postgres) -> String {
+    ledger.nearest(&book(), &[1]).unwrap_err().to_string()
+}
+
+#[test]
+fn a_ledger_of_version_1_is_read_and_extended_and_a_newer_one_is_refused() {
+    let database = Database::new();
+    database.execute(include_str!("fixtures/ledger-v1.sql"));
+    let ledger = database.ledger();
+    assert_eq!(ledger.nearest(&book(), &[1]).unwrap(), Some(entry(1)));
+    assert_eq!(ledger.files(&book(), 1).unwrap(), [file("s3://b/t/data/1.parquet")]);
+    ledger.record(&book(), &entry(2), &[file("b")]).unwrap();
+
+    database.execute("UPDATE icestream.format SET version = 2");
+    assert!(refusal(&ledger).contains("version 2"));
+    assert!(ledger.record(&book(), &entry(3), &[]).is_err());
+}
+
+#[test]
+fn a_reader_needs_only_select_and_a_writer_only_its_schema() {
+    let database = Database::new();
+    database.execute("CREATE ROLE writer LOGIN PASSWORD 'w'; CREATE ROLE reader LOGIN PASSWORD 'p@ss/w'");
+    let reader = database.ledger_as("reader:p%40ss%2Fw@127.0.0.1", "");
+    assert_eq!(reader.nearest(&book(), &[1]).unwrap(), None);
+    database.execute("CREATE SCHEMA icestream AUTHORIZATION writer");
+    database.ledger_as("writer:w@127.0.0.1", "").record(&book(), &entry(1), &[]).unwrap();
+    database.execute(
+        "GRANT USAGE ON SCHEMA icestream TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA icestream TO reader",
+    );
+    assert_eq!(reader.nearest(&book(), &[1]).unwrap(), Some(entry(1)));
+    assert!(reader.record(&book(), &entry(2), &[]).unwrap_err().to_string().contains("permission denied"));
+}
+
+#[test]
+fn a_write_that_fails_midway_leaves_nothing() {
+    let ledger = Database::new().ledger();
+    let unstorable = FileRange { path: "\0".into(), ..file("") };
+    assert!(ledger.record(&book(), &entry(1), &[unstorable]).is_err());
+    assert_eq!(ledger.nearest(&book(), &[1]).unwrap(), None);
+}
+
+#[test]
+fn tls_is_as_the_url_says() {
+    let database = Database::new();
+    let works = |host: &str, query: &str| {
+        database.ledger_as(&format!("postgres:s3cret@{host}"), query).nearest(&book(), &[1]).is_ok()
+    };
+    let trusted = |mode| format!("sslmode={mode}&sslrootcert={}", SERVER.certificate);
+    assert!(works("127.0.0.1", "sslmode=require"));
+    assert!(works("localhost", &trusted("verify-full")));
+    assert!(works("127.0.0.1", &trusted("verify-ca")));
+    assert!(!works("127.0.0.1", &trusted("verify-full")), "the certificate names only localhost");
+    assert!(!works("localhost", "sslmode=verify-full"), "the system does not trust the certificate");
+}
+
+#[test]
+fn a_closed_connection_is_replaced() {
+    let database = Database::new();
+    let ledger = database.ledger();
+    ledger.record(&book(), &entry(1), &[]).unwrap();
+    database.execute(
+        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+         WHERE datname = current_database() AND application_name = 'icestream'",
+    );
+    assert_eq!(ledger.nearest(&book(), &[1]).unwrap(), Some(entry(1)));
+}
+
+#[test]
+fn a_silent_server_is_not_asked_again_at_once() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://u@{}/db?sslmode=disable", silent.local_addr().unwrap());
+    let ledger = Postgres::new(&url, Duration::from_millis(700)).unwrap();
+    assert!(
+        [refusal(&ledger), refusal(&ledger)].iter().all(|error| error.contains("no answer came in 700 ms"))
+    );
+    silent.set_nonblocking(true).unwrap();
+    assert_eq!(silent.incoming().take_while(Result::is_ok).count(), 1);
+}
+
+#[test]
+fn no_error_shows_the_password() {
+    let wrong = refusal(&Database::new().ledger_as("postgres:hunter2@127.0.0.1", ""));
+    assert!(wrong.contains("password authentication failed") && !wrong.contains("hunter2"), "{wrong}");
+    let down = refusal(
+        &Postgres::new(&format!("postgres://u:hunter2@127.0.0.1:{}/db", free_port()), TIMEOUT).unwrap(),
+    );
+    assert!(down.contains("the ledger at 127.0.0.1:") && !down.contains("hunter2"), "{down}");
+    for url in [
+        "hunter2",
+        "jdbc:postgresql://localhost/db?password=hunter2",
+        "postgres://u:hunter2/x@localhost/db",
+        "postgres://u:12/hunter2@localhost/db",
+        "postgres://u:12?hunter2@localhost/db",
+        "postgres://u:12#hunter2@localhost/db",
+        "postgres://u:hunter2@localhost/db?sslmode=on",
+        "postgres://u:hunter2@localhost/db?colour=red",
+    ] {
+        let error = Postgres::new(url, TIMEOUT).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Config);
+        assert!(
+            error.to_string().contains("icestream.ledger.url") && !error.to_string().contains("hunter2"),
+            "{error}"
+        );
+    }
+}

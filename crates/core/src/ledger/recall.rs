@@ -1,0 +1,66 @@
+//! What a reader gets from the ledger. A ledger that is down is an answer too, and never an error.
+
+use std::sync::Arc;
+
+use super::{Book, Entry};
+use crate::Result;
+use crate::binding::Binding;
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::table::metadata::Metadata;
+use crate::watermark::history::History;
+
+#[derive(Clone, Debug, Default, Hash)]
+pub enum Recall {
+    /// There is no ledger, or it has never seen the table.
+    #[default]
+    Nothing,
+    /// Of the nearest ancestor that has one, else the latest.
+    Entry(Arc<Entry>),
+    Unreachable(String),
+}
+
+impl Weigh for Entry {
+    fn bytes(&self) -> usize {
+        (1 + self.doubts.len()) * (512 + 32 * self.offsets.iter().count())
+    }
+}
+
+impl Recall {
+    pub fn of(call: Call<'_>, metadata: &Metadata, binding: &Binding) -> Result<Self> {
+        let Some(ledger) = &call.shared.ports.ledger else { return Ok(Self::Nothing) };
+        let Some(book) = Book::of(metadata, binding) else { return Ok(Self::Nothing) };
+        let cached = call.cache().get::<Entry>(&metadata.file);
+        let is_final = |entry: &&Arc<Entry>| {
+            metadata.head().is_some_and(|head| head.snapshot_id == entry.snapshot_id)
+                && entry.topic_ids.len() == binding.topics.len()
+        };
+        if let Some(entry) = cached.as_ref().filter(is_final) {
+            return Ok(Self::Entry(Arc::clone(entry)));
+        }
+        let history = History::since(metadata, binding.start_snapshot_id)?;
+        if history.snapshots.is_empty() {
+            return Ok(Self::Nothing);
+        }
+        Ok(match ledger.nearest(&book, &history.ids()) {
+            Ok(None) => Self::Nothing,
+            Ok(Some(entry)) => Self::Entry(call.cache().put(&metadata.file, entry)),
+            Err(error) => {
+                log::warn!("Finding the watermark of {} without the ledger: {error}", metadata.location);
+                cached.map_or_else(|| Self::Unreachable(error.to_string()), Self::Entry)
+            }
+        })
+    }
+
+    /// The entry, unless it is of a table that has since been replaced or rolled back past all of its entries.
+    pub fn entry(&self, history: &History<'_>) -> Option<&Entry> {
+        let Self::Entry(entry) = self else { return None };
+        (!history.whole || history.place(entry.snapshot_id).is_some()).then_some(entry)
+    }
+
+    /// The entry if it is an ancestor's, and how many snapshots are newer.
+    pub fn placed(&self, history: &History<'_>) -> Option<(&Entry, usize)> {
+        let entry = self.entry(history)?;
+        Some((entry, history.place(entry.snapshot_id)?))
+    }
+}

@@ -1,0 +1,100 @@
+//! The simulation with a ledger and an index, whose syncs come late, race each other and die at any step.
+
+mod ledger;
+
+use std::sync::Arc;
+
+use super::faults::{DOWN, Fault, Stores};
+use super::{STEPS, Whereabouts, World, process};
+use crate::{IceStream, Result, Synced};
+
+const SEEDS: u64 = 45;
+
+impl World {
+    fn with_stores(seed: u64) -> (Self, Arc<Stores>) {
+        let (mut world, stores) = (Self::new(seed), Arc::new(Stores::default()));
+        world.stores = Some(Arc::clone(&stores));
+        world.planner = world.fresh();
+        (world, stores)
+    }
+
+    fn fresh(&mut self) -> IceStream {
+        process(&self.config, &self.topic, &self.stores, self.random.u64(..))
+    }
+
+    fn sync_by(&self, syncer: &IceStream) -> Result<Synced> {
+        let (location, bytes) = self.table.write_metadata(&self.storage);
+        syncer.sync(&self.storage, &location, &bytes)
+    }
+
+    fn sync(&mut self) -> Synced {
+        let syncer = self.fresh();
+        self.sync_by(&syncer).unwrap()
+    }
+
+    /// A sync of the table as it is now, to be run at any later time.
+    fn rival(&mut self) -> Fault {
+        let (syncer, storage) = (self.fresh(), self.storage.clone());
+        let (location, bytes) = self.table.write_metadata(&self.storage);
+        Fault::Rival(Box::new(move || _ = syncer.sync(&storage, &location, &bytes).unwrap()))
+    }
+
+    fn refusal(&self) -> Option<String> {
+        let (location, bytes) = self.table.write_metadata(&self.storage);
+        self.planner.load(&self.storage, &location, &bytes).err().map(|error| error.to_string())
+    }
+}
+
+#[test]
+fn no_state_of_the_stores_gives_a_wrong_row() {
+    let (mut checked, mut refused) = (0, 0);
+    for seed in 1000..1000 + SEEDS {
+        let (mut world, stores) = World::with_stores(seed);
+        let (follower, mut stale_rival) = (world.fresh(), world.rival());
+        for step in 0..STEPS {
+            let _whereabouts = Whereabouts(seed, step);
+            world.step();
+            match world.random.u8(..12) {
+                0..3 => _ = world.sync_by(&follower).unwrap(),
+                3 => {
+                    stores.after(world.random.usize(..12), Fault::Outage);
+                    assert!(
+                        world.sync_by(&follower).err().is_none_or(|error| error.to_string().contains(DOWN))
+                    );
+                }
+                4 | 5 => {
+                    let (rival, is_stale) = (world.rival(), world.random.bool());
+                    let rival = if is_stale { std::mem::replace(&mut stale_rival, rival) } else { rival };
+                    stores.after(world.random.usize(..12), rival);
+                    world.sync();
+                }
+                // The head is then known by its own entry, or by its expired parent's.
+                6 => {
+                    world.sync();
+                    world.step();
+                    world.table.expire_all_but_the_head();
+                }
+                7 => world.planner = world.fresh(),
+                _ => {}
+            }
+            stores.mend();
+            let is_down = world.random.u8(..6) == 0;
+            if is_down {
+                stores.after(0, Fault::Outage);
+            }
+            match world.refusal() {
+                None => {
+                    world.check();
+                    checked += 1;
+                }
+                Some(why) => {
+                    let ledger_alone_knew = is_down && why.contains(DOWN) && world.table.has_expired();
+                    assert!(ledger_alone_knew || why.contains("expired before they were synced"), "{why}");
+                    refused += 1;
+                }
+            }
+            stores.mend();
+        }
+    }
+    assert!(0 < refused && refused * 10 < checked, "{refused} loads were refused and {checked} checked");
+}
