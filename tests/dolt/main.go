@@ -1,4 +1,4 @@
-// Command dolt-server serves a folder of Dolt databases on loopback, for tests on a machine with no dolt command.
+// Command dolt-server serves Dolt on loopback, for tests on a machine with no dolt command.
 //
 // It is Dolt's own engine and storage, from the Go module, and links none of Dolt's telemetry.
 // Its only user is root, with no password.
@@ -11,20 +11,47 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"strings"
 
-	"github.com/dolthub/dolt/go/cmd/dolt/commands/engine"
 	"github.com/dolthub/dolt/go/libraries/doltcore/env"
-	_ "github.com/dolthub/dolt/go/libraries/doltcore/sqle/dfunctions"
+	"github.com/dolthub/dolt/go/libraries/doltcore/sqle"
+	"github.com/dolthub/dolt/go/libraries/doltcore/sqle/dsess"
 	"github.com/dolthub/dolt/go/libraries/utils/config"
 	"github.com/dolthub/dolt/go/libraries/utils/filesys"
 	gms "github.com/dolthub/go-mysql-server"
 	"github.com/dolthub/go-mysql-server/server"
 	"github.com/dolthub/go-mysql-server/sql"
+	"github.com/dolthub/go-mysql-server/sql/analyzer"
 	"github.com/dolthub/vitess/go/mysql"
 )
 
+// databases lets a session use a database that is younger than it, as a current Dolt does.
+type databases struct{ sqle.DoltDatabaseProvider }
+
+func (d databases) RevisionDbState(ctx context.Context, name string) (dsess.InitialDbState, error) {
+	if strings.Contains(name, "/") {
+		return d.DoltDatabaseProvider.RevisionDbState(ctx, name)
+	}
+	database, err := d.Database(sql.NewContext(ctx), name)
+	if err != nil {
+		return dsess.InitialDbState{}, err
+	}
+	return sqle.GetInitialDBState(ctx, database.(sqle.SqlDatabase))
+}
+
+// AllDatabases has only the current one, except for SHOW. Each CALL would otherwise open every commit that was ever read.
+func (d databases) AllDatabases(ctx *sql.Context) []sql.Database {
+	if strings.HasPrefix(strings.ToUpper(ctx.Query()), "SHOW") {
+		return d.DoltDatabaseProvider.AllDatabases(ctx)
+	}
+	if current, err := d.Database(ctx, ctx.GetCurrentDatabase()); err == nil {
+		return []sql.Database{current}
+	}
+	return nil
+}
+
 func main() {
-	folder := flag.String("data-dir", ".", "the folder of the databases")
+	folder := flag.String("data-dir", ".", "an empty folder for the databases")
 	port := flag.Int("port", 3306, "the port on 127.0.0.1")
 	cert := flag.String("tls-cert", "", "a PEM certificate, to offer TLS")
 	key := flag.String("tls-key", "", "its PEM key")
@@ -35,28 +62,19 @@ func main() {
 		pair := must(tls.LoadX509KeyPair(*cert, *key))
 		settings.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
-	dolt := open(*folder)
-	session := func(ctx context.Context, conn *mysql.Conn, host string) (sql.Session, error) {
-		base, err := server.DefaultSessionBuilder(ctx, conn, host)
-		if err != nil {
-			return nil, err
-		}
-		return dolt.NewDoltSession(ctx, base.(*sql.BaseSession))
-	}
-	log.Fatal(must(server.NewServer(settings, dolt.GetUnderlyingEngine(), session, nil)).Start())
-}
-
-func open(folder string) *engine.SqlEngine {
 	// Dolt would otherwise keep its global settings in the home folder.
-	if err := os.Setenv("DOLT_ROOT_PATH", folder); err != nil {
+	if err := os.Setenv("DOLT_ROOT_PATH", *folder); err != nil {
 		log.Fatal(err)
 	}
-	ctx := context.Background()
+	all := databases{sqle.NewDoltDatabaseProvider("main", must(filesys.LocalFilesysWithWorkingDir(*folder)))}
+	engine := gms.New(analyzer.NewDefault(all), &gms.Config{TemporaryUsers: []gms.TemporaryUser{{Username: "root"}}})
 	author := config.NewMapConfig(map[string]string{env.UserNameKey: "test", env.UserEmailKey: "test@localhost"})
-	files := must(filesys.LocalFilesysWithWorkingDir(folder))
-	databases := must(env.MultiEnvForDirectory(ctx, author, files, "test"))
-	users := []gms.TemporaryUser{{Username: "root"}}
-	return must(engine.NewSqlEngine(ctx, databases, engine.FormatTabular, "", false, users, true))
+	newSession := func(ctx context.Context, conn *mysql.Conn, host string) (sql.Session, error) {
+		base := must(server.DefaultSessionBuilder(ctx, conn, host)).(*sql.BaseSession)
+		session := must(dsess.NewDoltSession(sql.NewContext(ctx), base, all, author))
+		return session, session.SetSessionVariable(sql.NewContext(ctx), sql.AutoCommitSessionVar, true)
+	}
+	log.Fatal(must(server.NewServer(settings, engine, newSession, nil)).Start())
 }
 
 func must[T any](value T, err error) T {

@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod index;
 mod kafka;
 mod ledger;
 mod store;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use icestream_core::{Config, Error, ErrorKind, IceStream, Ports, Result};
 
+pub use index::Dolt;
 pub use kafka::{Kafka, KafkaCounters, kafka_counters};
 pub use ledger::Postgres;
 pub use workers::Threads;
@@ -22,10 +24,12 @@ pub fn connect(config: Config) -> Result<IceStream> {
         Error::new(ErrorKind::Unavailable, format!("the system gives no random numbers: {error}"))
     })?;
     let ledger = config.ledger_url.as_ref().map(|url| Postgres::new(url, config.timeout)).transpose()?;
+    let index = config.index_url.as_ref().map(|url| Dolt::new(url, config.timeout)).transpose()?;
     let ports = Ports {
         topics: Arc::new(Kafka::new(&config)?),
         workers: Arc::new(Threads),
         ledger: ledger.map(|ledger| Arc::new(ledger) as _),
+        index: index.map(|index| Arc::new(index) as _),
         key_secret,
     };
     Ok(IceStream::new(config, ports))

@@ -172,6 +172,11 @@ pub fn indexes_keys(properties: &BTreeMap<String, String>) -> Result<bool> {
     Ok(Properties(properties).flag("index.keys")?.unwrap_or(false))
 }
 
+/// The key columns of a table, with a topic or not, sorted.
+pub(crate) fn key_ids(properties: &BTreeMap<String, String>, schema: &Schema) -> Result<Vec<i32>> {
+    columns::key_ids(Properties(properties), schema)
+}
+
 fn topics(list: &str) -> Result<Vec<String>> {
     let legal = |topic: &String| {
         (1..=249).contains(&topic.len())

@@ -17,6 +17,7 @@ pub(crate) const NAMES: &[&str] = &[
     "flink.checkpoint-dir",
     "flink.savepoint-dir",
     "gateway",
+    "index.url",
     "kafka.",
     "ledger.url",
     "max-resolve-rows",
@@ -57,6 +58,8 @@ pub struct Budgets {
     pub path_bytes: u64,
     /// The length of all vectors' paths.
     pub view_bytes: u64,
+    /// How many rows are scanned in the time of one look-up in the key index.
+    pub rows_per_look_up: u64,
 }
 
 /// It has no `Debug`, because it holds secrets.
@@ -65,6 +68,7 @@ pub struct Config {
     /// The Kafka client's settings, by their own names.
     pub kafka: BTreeMap<String, String>,
     pub ledger_url: Option<String>,
+    pub index_url: Option<String>,
     pub role: Role,
     pub delete_format: DeleteFormat,
     pub max_staleness_ms: u64,
@@ -100,6 +104,7 @@ impl Config {
         Ok(Self {
             kafka: properties.group("kafka."),
             ledger_url: properties.text("ledger.url").map(str::to_owned),
+            index_url: properties.text("index.url").map(str::to_owned),
             role: properties.choice("role", &roles)?.unwrap_or(Role::Reader),
             delete_format: properties.choice("delete-format", &formats)?.unwrap_or(DeleteFormat::Vector),
             max_staleness_ms: properties.number("max-staleness-ms")?.unwrap_or(0),
@@ -111,6 +116,7 @@ impl Config {
                 deleted_keys: 32_000_000,
                 path_bytes: 1 << 20,
                 view_bytes: 32 << 20,
+                rows_per_look_up: 2000,
             },
             cache_bytes: properties.number("cache-bytes")?.unwrap_or(512 << 20),
             allowed_topics: properties.text("allowed-topics").map(whole_name_pattern).transpose()?,
@@ -118,7 +124,7 @@ impl Config {
     }
 
     pub fn has_store(&self) -> bool {
-        self.ledger_url.is_some()
+        self.ledger_url.is_some() || self.index_url.is_some()
     }
 
     pub fn check_topic(&self, topic: &str) -> Result<()> {

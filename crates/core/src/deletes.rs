@@ -2,6 +2,7 @@
 
 pub mod equality;
 pub mod group;
+pub mod indexed;
 mod key_scan;
 pub mod key_table;
 pub mod keys;
@@ -33,13 +34,15 @@ pub struct Resolved<'a> {
     format: DeleteFormat,
     /// The data files whose real vector already says everything.
     keep_vector: HashSet<FileId>,
+    /// The equality-delete files that are left to the engine.
+    keep_keys: HashSet<FileId>,
 }
 
 impl Resolved<'_> {
     /// Whether a real delete file stays in the view.
     pub fn keeps(&self, file: &TableFile) -> bool {
         match self.format {
-            _ if file.content == Content::EqualityDeletes => false,
+            _ if file.content == Content::EqualityDeletes => self.keep_keys.contains(&file.id),
             DeleteFormat::Position => true,
             DeleteFormat::Vector => {
                 file.is_vector()
@@ -87,7 +90,7 @@ pub fn resolve<'a>(
     let mut deleted = reach.resolve(call, metadata)?;
     let keep_vector = real.merge_into(call, metadata, &mut deleted)?;
     let deleted: Vec<_> = deleted.into_iter().map(|(index, positions)| (data[index], positions)).collect();
-    Ok(Resolution::Resolved(Resolved { deleted, format, keep_vector }))
+    Ok(Resolution::Resolved(Resolved { deleted, format, keep_vector, keep_keys: HashSet::new() }))
 }
 
 /// Decided from the manifests alone, so that what is cached cannot change the answer.

@@ -17,6 +17,7 @@ pub mod decode;
 mod deletes;
 mod encode;
 mod error;
+pub mod index;
 pub mod ledger;
 mod live;
 mod offsets;

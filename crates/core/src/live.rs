@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::cache::Cache;
 use crate::call::{Call, Shared};
+use crate::config::DeleteFormat;
 use crate::path::{self, Inputs, VirtualPath};
 use crate::ports::{Ports, Storage};
 use crate::table::metadata::Metadata;
@@ -108,6 +109,13 @@ fn open(call: Call<'_>, path: VirtualPath) -> Result<Bytes> {
         VirtualPath::Tail(file) => tail::open(call, &file),
         VirtualPath::Vector(positions) => Ok(encode::positions::vector(&positions)?.0),
         VirtualPath::PositionDeletes(positions) => Ok(encode::positions::parquet(&positions)?.0),
+        VirtualPath::Reference { format, stored, further } => {
+            let positions = stored.with(call, further)?;
+            match format {
+                DeleteFormat::Vector => open(call, VirtualPath::Vector(positions)),
+                DeleteFormat::Position => open(call, VirtualPath::PositionDeletes(positions)),
+            }
+        }
         VirtualPath::EqualityDeletes { inputs, hash } => {
             let deletes = EqualityDeletes::of(call, &*Metadata::named(call, &inputs.metadata)?, &inputs)?;
             let found = deletes.files.iter().find(|(_, _, made)| made.hash == hash);

@@ -10,6 +10,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Budgets, DeleteFormat};
+use crate::index::Indexed;
+use crate::index::read::Stored;
 use crate::ports::Span;
 use crate::{Error, Offsets, Result};
 
@@ -35,6 +37,8 @@ pub(crate) struct Inputs {
     pub tail: Option<TailInputs>,
     /// Why the view lacks a tail that it should have.
     pub left_out: Option<String>,
+    /// The commit of the index that deletes are resolved from.
+    pub index: Option<Indexed>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,6 +84,12 @@ pub(crate) enum VirtualPath {
         inputs: Inputs,
         hash: u128,
     },
+    /// A vector or position deletes that are too long for a path: a bitmap of the index, and those since.
+    Reference {
+        format: DeleteFormat,
+        stored: Stored,
+        further: Positions,
+    },
 }
 
 impl VirtualPath {
@@ -90,8 +100,8 @@ impl VirtualPath {
             Self::ManifestList(_) => ("list", "avro"),
             Self::Manifest { .. } => ("manifest", "avro"),
             Self::Tail(_) => ("tail", "parquet"),
-            Self::Vector(_) => ("vector", "puffin"),
-            Self::PositionDeletes(_) => ("positions", "parquet"),
+            Self::Vector(_) | Self::Reference { format: DeleteFormat::Vector, .. } => ("vector", "puffin"),
+            Self::PositionDeletes(_) | Self::Reference { .. } => ("positions", "parquet"),
             Self::EqualityDeletes { .. } => ("keys", "parquet"),
         }
     }
@@ -133,7 +143,7 @@ impl VirtualPath {
             | Self::ManifestList(inputs)
             | Self::Manifest { inputs, .. }
             | Self::EqualityDeletes { inputs, .. } => Some(inputs.metadata),
-            Self::Vector(_) | Self::PositionDeletes(_) => None,
+            Self::Vector(_) | Self::PositionDeletes(_) | Self::Reference { .. } => None,
         }
     }
 }

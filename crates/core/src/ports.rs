@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::index::Index;
 use crate::ledger::Ledger;
 
 /// One read of a real file.
@@ -117,6 +118,7 @@ pub struct Ports {
     pub topics: Arc<dyn Topics>,
     pub workers: Arc<dyn Workers>,
     pub ledger: Option<Arc<dyn Ledger>>,
+    pub index: Option<Arc<dyn Index>>,
     /// Random bytes that key the hashes by which keys are matched, so that nobody can craft a collision.
     pub key_secret: [u8; 192],
 }

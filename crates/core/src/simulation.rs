@@ -23,7 +23,7 @@ use self::model::{Event, Model, Row};
 use self::ports::{MemoryStorage, MemoryTopic, ShuffledWorkers, TOPIC};
 use self::table::Table;
 use crate::binding::WriteMode;
-use crate::config::DeleteFormat;
+use crate::config::{Budgets, DeleteFormat};
 use crate::{Config, IceStream, Ports};
 
 const SEEDS: u64 = 60;
@@ -152,7 +152,7 @@ impl World {
         self.topic.append(partition, message.to_string(), events, gap);
     }
 
-    fn check(&mut self) {
+    fn check(&mut self) -> reader::Scan {
         let (mut model, offsets) = self.state();
         let (location, real) = self.table.write_metadata(&self.storage);
         let ends = [0, 1].map(|at| self.topic.end(at));
@@ -171,9 +171,12 @@ impl World {
         assert_eq!(open(&view.location), view.metadata);
         let live = reader::read(&view.metadata, &open);
         assert_eq!(live.rows, model.rows());
-        let within_budget = self.config.budgets == Config::parse(&BTreeMap::new()).unwrap().budgets;
+        let usual = Config::parse(&BTreeMap::new()).unwrap().budgets;
+        let within_budget =
+            Budgets { rows_per_look_up: usual.rows_per_look_up, ..self.config.budgets } == usual;
         assert!(live.equality_deletes == 0 || !within_budget, "an equality delete was left in the view");
         assert!(self.planner.cache_bytes() <= self.config.cache_bytes);
+        live
     }
 }
 
@@ -184,6 +187,7 @@ fn process(config: &Config, topic: &Arc<MemoryTopic>, stores: &Option<Arc<Stores
         topics: Arc::clone(topic) as _,
         workers: Arc::new(ShuffledWorkers(seed)),
         ledger: stores.clone().map(|stores| stores as _),
+        index: stores.clone().map(|stores| stores as _),
         key_secret,
     };
     IceStream::new(config.clone(), ports)

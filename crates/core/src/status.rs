@@ -1,6 +1,7 @@
 //! What a live read of a table would find, and what is wrong with it. A fault is reported, not returned.
 
 mod position;
+mod stores;
 mod tail;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 pub(crate) use self::position::Standing;
 pub use self::position::{Position, Watermark};
+pub use self::stores::StoreStatus;
 pub use self::tail::TailStatus;
 use crate::binding::WriteMode;
 use crate::call::Call;
@@ -45,6 +47,8 @@ pub struct Status {
     pub deletes: Option<Deletes>,
     /// Why the engine applies the deletes itself.
     pub past_budget: Option<String>,
+    pub ledger: Option<StoreStatus>,
+    pub index: Option<StoreStatus>,
     /// Live reads fail until these are mended.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
@@ -76,6 +80,9 @@ impl IceStream {
         let unbound = status.add_binding(call, &metadata).err();
         let unreadable = status.add_deletes(call, &metadata).err();
         let unplanned = status.add_plan(call, &metadata).err();
+        status.index = StoreStatus::of_index(call, &metadata)?;
+        status.warnings.extend(status.index.as_ref().and_then(|index| index.warning("index")));
+        status.warnings.extend(stores::keys_without_index(call, &metadata));
         // What keeps the cut from being known also fails the plan, unless the tail may be left out.
         let fault = unplanned.or(unreadable).or(unbound.filter(|_| status.left_out.is_none()));
         status.problems.extend(fault.map(|error| format!("Live reads fail: {error}")));
@@ -102,8 +109,15 @@ impl Status {
             ));
         }
 
+        self.ledger = StoreStatus::of_ledger(call, metadata, binding)?;
+        let ledger_warning = self.ledger.as_ref().map(|ledger| ledger.warning("ledger"));
+        let is_kept = ledger_warning == Some(None);
+        self.warnings.extend(ledger_warning.flatten());
         let evidence = Evidence::of(call, metadata, binding)?;
-        self.warnings.extend(weakness(evidence.source, binding.write_mode).map(str::to_owned));
+        let weakness = weakness(evidence.source, binding.write_mode);
+        self.warnings.extend(
+            weakness.filter(|_| !is_kept || evidence.source != Source::OffsetColumns).map(str::to_owned),
+        );
         self.watermark = Some(Watermark::new(evidence.offsets.clone(), &evidence));
         let Cut { watermark, cut, .. } = Cut::take(call, metadata, binding, &evidence)?;
         self.lag = Some(tail_length(&watermark, &cut));

@@ -1,5 +1,6 @@
 //! The records from the watermark to the cut, as the files and deletes that the sink would commit.
 
+mod deleted_keys;
 pub mod equality_deletes;
 mod partitioner;
 pub mod recipe;

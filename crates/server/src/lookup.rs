@@ -18,6 +18,7 @@ pub struct TableArgument {
 }
 
 /// A table as of one metadata file.
+#[derive(Clone)]
 pub struct Table {
     /// As the user wrote it.
     pub name: String,

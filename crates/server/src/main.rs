@@ -7,6 +7,7 @@ mod offsets;
 mod services;
 mod status;
 mod storage;
+mod sync;
 mod verify;
 
 use std::io::IsTerminal;
@@ -40,6 +41,8 @@ enum Command {
     Verify(verify::Options),
     /// Print the offsets at which Kafka goes on from the table's current snapshot
     Offsets(offsets::Options),
+    /// Bring the ledger and the index up to date
+    Sync(sync::Options),
 }
 
 const DIFFERS: u8 = 1;
@@ -69,6 +72,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Status(options) => status::run(&services, &options),
         Command::Verify(options) => verify::run(&services, &options),
         Command::Offsets(options) => offsets::run(&services, &options),
+        Command::Sync(options) => sync::run(&services, options),
     };
     runtime.shutdown_background();
     outcome

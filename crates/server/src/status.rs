@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use icestream_core::Result;
-use icestream_core::status::{Deletes, Status};
+use icestream_core::status::{Deletes, Status, StoreStatus};
 
 use crate::lookup::{Lookup, TableArgument};
 use crate::services::Services;
@@ -60,7 +60,20 @@ fn sections(name: &str, status: &Status) -> Vec<(&'static str, Vec<String>)> {
         ("Lag", Vec::from_iter(status.lag.map(|lag| format!("offsets: {lag}")))),
         ("Tail", Vec::from_iter(tail)),
         ("Deletes", status.deletes.iter().flat_map(|files| deletes(files, status)).collect()),
+        ("Ledger", status.ledger.iter().flat_map(store).collect()),
+        ("Index", status.index.iter().flat_map(store).collect()),
     ]
+}
+
+fn store(store: &StoreStatus) -> Vec<String> {
+    let state = match (store.behind, store.snapshot_id) {
+        (None, _) => "cannot be reached".to_owned(),
+        (Some(0), _) => "up to date".to_owned(),
+        (Some(behind), Some(id)) => format!("at snapshot {id}, behind by {behind}"),
+        (Some(_), None) => "has no snapshot of this history".to_owned(),
+    };
+    let keys = if store.keys { ", with keys" } else { "" };
+    [state].into_iter().chain(store.commit.iter().map(|commit| format!("{commit}{keys}"))).collect()
 }
 
 fn watermark(status: &Status) -> Vec<String> {

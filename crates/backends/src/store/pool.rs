@@ -124,6 +124,11 @@ impl<D: Driver> Pool<D> {
         })
     }
 
+    /// On a connection that is closed afterwards, with whatever the work left unfinished on it.
+    pub fn run_alone<T>(&self, work: impl FnOnce(&mut Link<D::Connection>) -> Result<T>) -> Result<T> {
+        self.named(self.open().and_then(|mut link| work(&mut link)))
+    }
+
     fn open(&self) -> Result<Link<D::Connection>> {
         let runtime = OwnRuntime::new()?;
         let connection = runtime.wait(self.timeout, self.driver.connect())?;

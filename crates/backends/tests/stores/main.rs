@@ -2,7 +2,11 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
 
+mod dolt;
+mod index;
 mod ledger;
+#[path = "../../../core/src/index/memory.rs"]
+mod memory_index;
 #[path = "../../../core/src/ledger/memory.rs"]
 mod memory_ledger;
 mod postgres;

@@ -46,7 +46,7 @@ pub fn pack(positions: &RoaringBitmap) -> Result<Vec<u8>> {
     Ok([&[ZSTD][..], &compressor.compress(&packed[1..])?].concat())
 }
 
-fn unpack(packed: &[u8]) -> Result<RoaringBitmap> {
+pub fn unpack(packed: &[u8]) -> Result<RoaringBitmap> {
     Ok(match packed.split_first() {
         Some((&PLAIN, bitmap)) => RoaringBitmap::deserialize_from(bitmap)?,
         Some((&ZSTD, frame)) => RoaringBitmap::deserialize_from(zstd::Decoder::with_buffer(frame)?)?,

@@ -2,6 +2,8 @@
 
 use parking_lot::Mutex;
 
+use crate::index::memory::MemoryIndex;
+use crate::index::{Change, Commit, Contents, Database, Index, Indexed, KeyRow, TableId};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Book, Entry, FileRange, Ledger};
 use crate::{Error, ErrorKind, Result};
@@ -16,7 +18,9 @@ pub enum Fault {
 
 #[derive(Default)]
 pub struct Stores {
-    pub ledger: MemoryLedger,
+    ledger: MemoryLedger,
+    index: MemoryIndex,
+    pub keys_looked_up: Mutex<usize>,
     /// What happens once so many more moments have passed. There is one before each call and one after it.
     fault: Mutex<Option<(usize, Fault)>>,
 }
@@ -62,5 +66,40 @@ impl Ledger for Stores {
 
     fn files(&self, book: &Book, snapshot_id: i64) -> Result<Vec<FileRange>> {
         self.call(|| self.ledger.files(book, snapshot_id))
+    }
+}
+
+impl Index for Stores {
+    fn databases(&self, table: TableId) -> Result<Vec<Database>> {
+        self.call(|| self.index.databases(table))
+    }
+
+    fn nearest(&self, database: Database, snapshot_ids: &[i64]) -> Result<Option<Indexed>> {
+        self.call(|| self.index.nearest(database, snapshot_ids))
+    }
+
+    fn snapshot_ids(&self, database: Database) -> Result<Vec<i64>> {
+        self.call(|| self.index.snapshot_ids(database))
+    }
+
+    fn contents(&self, commit: &Commit) -> Result<Contents> {
+        self.call(|| self.index.contents(commit))
+    }
+
+    fn bitmaps(&self, commit: &Commit, files: &[i64]) -> Result<Vec<(i64, Vec<u8>)>> {
+        self.call(|| self.index.bitmaps(commit, files))
+    }
+
+    fn look_up(&self, commit: &Commit, keys: &[&[u8]]) -> Result<Vec<KeyRow>> {
+        *self.keys_looked_up.lock() += keys.len();
+        self.call(|| self.index.look_up(commit, keys))
+    }
+
+    fn commit(&self, database: Database, parent: Option<&str>, change: Change<'_>) -> Result<bool> {
+        self.call(|| self.index.commit(database, parent, change))
+    }
+
+    fn drop_database(&self, database: Database) -> Result<()> {
+        self.call(|| self.index.drop_database(database))
     }
 }

@@ -1,11 +1,13 @@
 //! The simulation with a ledger and an index, whose syncs come late, race each other and die at any step.
 
+mod index;
 mod ledger;
 
 use std::sync::Arc;
 
 use super::faults::{DOWN, Fault, Stores};
 use super::{STEPS, Whereabouts, World, process};
+use crate::binding::WriteMode;
 use crate::{IceStream, Result, Synced};
 
 const SEEDS: u64 = 45;
@@ -14,6 +16,11 @@ impl World {
     fn with_stores(seed: u64) -> (Self, Arc<Stores>) {
         let (mut world, stores) = (Self::new(seed), Arc::new(Stores::default()));
         world.stores = Some(Arc::clone(&stores));
+        world.table.indexes_keys = world.table.mode != WriteMode::Append && world.random.u8(..3) > 0;
+        world.config.budgets.rows_per_look_up = world.random.u64(..2);
+        if world.config.budgets.view_bytes < 1000 {
+            world.config.budgets.view_bytes = 1200;
+        }
         world.planner = world.fresh();
         (world, stores)
     }
@@ -32,6 +39,11 @@ impl World {
         self.sync_by(&syncer).unwrap()
     }
 
+    fn reclaim(&mut self) -> Result<usize> {
+        let (location, bytes) = self.table.write_metadata(&self.storage);
+        self.fresh().reclaim(&self.storage, &location, &bytes)
+    }
+
     /// A sync of the table as it is now, to be run at any later time.
     fn rival(&mut self) -> Fault {
         let (syncer, storage) = (self.fresh(), self.storage.clone());
@@ -47,7 +59,7 @@ impl World {
 
 #[test]
 fn no_state_of_the_stores_gives_a_wrong_row() {
-    let (mut checked, mut refused) = (0, 0);
+    let (mut checked, mut refused, mut looked_up) = (0, 0, 0);
     for seed in 1000..1000 + SEEDS {
         let (mut world, stores) = World::with_stores(seed);
         let (follower, mut stale_rival) = (world.fresh(), world.rival());
@@ -57,7 +69,7 @@ fn no_state_of_the_stores_gives_a_wrong_row() {
             match world.random.u8(..12) {
                 0..3 => _ = world.sync_by(&follower).unwrap(),
                 3 => {
-                    stores.after(world.random.usize(..12), Fault::Outage);
+                    stores.after(world.random.usize(..30), Fault::Outage);
                     assert!(
                         world.sync_by(&follower).err().is_none_or(|error| error.to_string().contains(DOWN))
                     );
@@ -65,7 +77,7 @@ fn no_state_of_the_stores_gives_a_wrong_row() {
                 4 | 5 => {
                     let (rival, is_stale) = (world.rival(), world.random.bool());
                     let rival = if is_stale { std::mem::replace(&mut stale_rival, rival) } else { rival };
-                    stores.after(world.random.usize(..12), rival);
+                    stores.after(world.random.usize(..30), rival);
                     world.sync();
                 }
                 // The head is then known by its own entry, or by its expired parent's.
@@ -75,6 +87,13 @@ fn no_state_of_the_stores_gives_a_wrong_row() {
                     world.table.expire_all_but_the_head();
                 }
                 7 => world.planner = world.fresh(),
+                8 => {
+                    stores.after(world.random.usize(..40), Fault::Outage);
+                    assert!(world.reclaim().err().is_none_or(|error| error.to_string().contains(DOWN)));
+                }
+                9 if world.table.indexes_keys || step % 2 == 0 => {
+                    world.table.indexes_keys ^= world.table.mode != WriteMode::Append;
+                }
                 _ => {}
             }
             stores.mend();
@@ -95,6 +114,8 @@ fn no_state_of_the_stores_gives_a_wrong_row() {
             }
             stores.mend();
         }
+        looked_up += *stores.keys_looked_up.lock();
     }
+    assert!(looked_up > 100, "only {looked_up} keys were looked up");
     assert!(0 < refused && refused * 10 < checked, "{refused} loads were refused and {checked} checked");
 }

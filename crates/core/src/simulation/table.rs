@@ -13,7 +13,7 @@ use super::model::{Event, Place, Row, Sourced};
 use super::ports::{MemoryStorage, TOPIC};
 use crate::Offsets;
 use crate::binding::WriteMode;
-use crate::table::manifest::Content;
+use crate::table::manifest::{Content, TableFile};
 
 pub const VALUE_ID: i32 = 3;
 
@@ -29,6 +29,7 @@ pub struct Table {
     pub mode: WriteMode,
     pub region_is_key: bool,
     pub has_offset_columns: bool,
+    pub indexes_keys: bool,
     version: u8,
     id_is_long: bool,
     added_columns: i32,
@@ -44,6 +45,7 @@ impl Table {
             mode,
             region_is_key,
             has_offset_columns: true,
+            indexes_keys: false,
             version,
             id_is_long: false,
             added_columns: 0,
@@ -137,6 +139,26 @@ impl Table {
         self.snapshots.retain(|id, _| Some(*id) >= last);
     }
 
+    /// Adds a snapshot with these files, as no ordinary writer would.
+    pub fn keep_only(
+        &mut self,
+        storage: &MemoryStorage,
+        keep: impl Fn(&TableFile) -> bool,
+        restored: Option<i64>,
+    ) {
+        let mut files = restored.map_or_else(|| self.files(), |id| self.snapshots[&id].files.clone());
+        files.retain(|file| keep(&file.entry));
+        self.add_snapshot(storage, json!({"operation": "overwrite"}), files, None);
+    }
+
+    pub fn paths(&self, content: Content) -> Vec<String> {
+        self.files()
+            .into_iter()
+            .filter(|file| file.entry.content == content)
+            .map(|file| file.entry.path)
+            .collect()
+    }
+
     pub fn expire_all_but_the_head(&mut self) {
         self.snapshots.retain(|id, _| Some(*id) == self.head);
     }
@@ -222,6 +244,7 @@ impl Table {
             "partition-specs": [{"spec-id": 0, "fields": []}, spec(1, 2, "identity"), spec(2, 1, "truncate[4]")],
             "properties": {
                 "icestream.topic": TOPIC,
+                "icestream.index.keys": self.indexes_keys.to_string(),
                 "icestream.write-mode": format!("{:?}", self.mode),
                 "icestream.format": if self.mode == WriteMode::Append { "json" } else { "debezium-json" },
                 "icestream.key-columns": if self.region_is_key { "id,region" } else { "id" },

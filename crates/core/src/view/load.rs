@@ -9,7 +9,7 @@ use crate::table::metadata::Metadata;
 use crate::tail::recipe::{Bound, Leaf};
 use crate::view::tail_length;
 use crate::watermark::{Evidence, history};
-use crate::{Error, ErrorKind, Offsets, Result, deletes};
+use crate::{Error, ErrorKind, Offsets, Result, deletes, index};
 
 pub struct Loaded {
     pub inputs: Inputs,
@@ -27,6 +27,7 @@ pub fn load(call: Call<'_>, metadata: &Metadata) -> Result<Loaded> {
         cut: Offsets::default(),
         tail: None,
         left_out: None,
+        index: None,
     };
     let bound = Bound::of(call, metadata)?;
     if let Some(bound) = &*bound {
@@ -35,6 +36,12 @@ pub fn load(call: Call<'_>, metadata: &Metadata) -> Result<Loaded> {
     let adds_snapshot = inputs.tail.is_some()
         || inputs.left_out.is_some()
         || deletes::are_pending(call, metadata, inputs.delete_format)?;
+    if adds_snapshot && call.shared.ports.index.is_some() {
+        let pending = deletes::are_pending(call, metadata, inputs.delete_format)?;
+        if pending || (inputs.tail.is_some() && crate::binding::indexes_keys(&metadata.properties)?) {
+            inputs.index = index::read::choose(call, metadata);
+        }
+    }
     Ok(Loaded { inputs, bound: bound.is_some(), adds_snapshot })
 }
 

@@ -12,8 +12,11 @@ use super::VirtualSnapshot;
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::config::DeleteFormat;
+use crate::deletes::indexed::FromIndex;
 use crate::deletes::{self, Resolution, Resolved};
 use crate::encode::parquet::Described;
+use crate::index::cover::Cover;
+use crate::index::read::Stored;
 use crate::path::{Inputs, Positions, VirtualPath};
 use crate::table::manifest::{Content, FileId, Format, Manifest, TableFile};
 use crate::table::manifest_list::{ManifestFile, ManifestList};
@@ -22,7 +25,7 @@ use crate::table::spec::Partition;
 use crate::table::stats::Stats;
 use crate::tail::Tail;
 use crate::tail::equality_deletes::EqualityDeletes;
-use crate::{Result, encode};
+use crate::{Result, encode, index};
 
 pub struct Plan {
     pub manifest_list: Bytes,
@@ -86,19 +89,24 @@ impl Planner<'_> {
         if !tail_groups.is_empty() || deletes::are_pending(call, metadata, inputs.delete_format)? {
             manifests = Manifest::read_all(call, &real)?;
             let files: Vec<&TableFile> = manifests.iter().flat_map(|manifest| &manifest.live).collect();
-            past_budget = match deletes::resolve(
-                call,
-                metadata,
-                &files,
-                tail_groups,
-                inputs.delete_format,
-                inputs.budgets,
-            )? {
-                Resolution::Resolved(resolved) => {
-                    self.replace_deletes(call, &resolved, &manifests, &mut contents)?
-                }
+            let (format, budgets) = (inputs.delete_format, inputs.budgets);
+            let cover = inputs.index.as_ref().map(|indexed| Cover::new(call, metadata, indexed, &files));
+            let cover = cover.transpose().map_err(index::read::lost)?;
+            let indexed =
+                cover.as_ref().map(|cover| FromIndex { metadata, files: &files, cover, format, budgets });
+            let resolution = match &indexed {
+                Some(indexed) => indexed.resolve(call, tail.as_ref())?,
+                None => deletes::resolve(call, metadata, &files, tail_groups, format, budgets)?,
+            };
+            let mut replace =
+                |resolved| self.replace_deletes(call, &resolved, cover.as_ref(), &manifests, &mut contents);
+            past_budget = match resolution {
+                Resolution::Resolved(resolved) => replace(resolved)?,
                 Resolution::PastBudget(reason) => Some(reason),
             };
+            if let Some(indexed) = indexed.filter(|_| past_budget.is_some()) {
+                indexed.leave_the_rest(call)?.map(replace).transpose()?;
+            }
         }
         if let Some(reason) = &past_budget {
             log::warn!(
@@ -124,11 +132,20 @@ impl Planner<'_> {
         &self,
         call: Call<'_>,
         resolved: &Resolved<'_>,
+        cover: Option<&Cover<'_>>,
         manifests: &'a [Arc<Manifest>],
         contents: &mut Contents<'a>,
     ) -> Result<Option<String>> {
-        let files = call.map(&resolved.deleted, |(data, positions)| self.delete_file(data, positions))?;
-        let (budgets, lengths) = (self.inputs.budgets, files.iter().map(|file| file.path.len() as u64));
+        let budgets = self.inputs.budgets;
+        let share = budgets.path_bytes.min(budgets.view_bytes / resolved.deleted.len().max(1) as u64);
+        let files = call.map(&resolved.deleted, |(data, positions)| {
+            let file = self.delete_file(data, positions)?;
+            match cover.and_then(|cover| cover.stored(data)).filter(|_| file.path.len() as u64 > share) {
+                Some((stored, indexed)) => self.by_reference(file, data, stored, &(positions - indexed)),
+                None => Ok(file),
+            }
+        })?;
+        let lengths = files.iter().map(|file| file.path.len() as u64);
         let (longest, total) = (lengths.clone().max().unwrap_or(0), lengths.sum::<u64>());
         if longest > budgets.path_bytes || total > budgets.view_bytes {
             return Ok(Some(format!(
@@ -217,6 +234,20 @@ impl Planner<'_> {
         let file = self.parquet_file(&path, &data.partition, &described)?;
         let referenced_file = Some(data.path.clone());
         Ok(TableFile { content: Content::PositionDeletes, format, referenced_file, blob, ..file })
+    }
+
+    /// The same delete file, under a path that leaves the index's positions to the index.
+    fn by_reference(
+        &self,
+        file: TableFile,
+        data: &TableFile,
+        stored: Stored,
+        further: &RoaringBitmap,
+    ) -> Result<TableFile> {
+        let further = Positions { data_file: data.path.clone(), packed: encode::positions::pack(further)? };
+        let path = VirtualPath::Reference { format: self.inputs.delete_format, stored, further };
+        let path = path.under(&self.metadata.location)?;
+        Ok(TableFile { id: FileId::of(&path), path, ..file })
     }
 
     /// The manifest list, and one manifest for the data and one for the deletes of each spec.

@@ -81,8 +81,9 @@ async fn follow(gateway: Arc<Gateway>, load: Question) {
 fn after_commit(gateway: &Gateway, table: &Table) -> Result<()> {
     tracing::debug!("{} is now at {}", table.name, table.metadata_location);
     gateway.metrics.count_commit(&table.name);
+    let synced = crate::sync::commits::follow(&gateway.services, table);
     // This finds the new watermark before the next reader has to wait for it.
     let view = gateway.services.core.load(&table.storage, &table.metadata_location, &table.metadata)?;
     view.iter().for_each(|view| gateway.metrics.record_lag(&table.name, view));
-    Ok(())
+    synced
 }

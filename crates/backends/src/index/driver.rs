@@ -1,0 +1,54 @@
+//! Connects to Dolt, with TLS as the URL says.
+
+use std::path::PathBuf;
+
+use icestream_core::{Error, Result};
+use mysql_async::{Conn, Opts, OptsBuilder, SslOpts};
+
+use crate::store::{Address, Driver, Tls, explain};
+
+/// Dolt's own limit. Stating it saves asking for it on each connection.
+const MAX_PACKET_BYTES: usize = 1 << 30;
+
+pub struct Settings {
+    options: Opts,
+    pub server: String,
+}
+
+impl Settings {
+    pub fn parse(url: &str) -> Result<Self> {
+        let wrong = |why: &str| {
+            Error::config(format!(
+                "icestream.index.url is not valid: {why}. Write it as mysql://user:password@host:3306"
+            ))
+        };
+        let Address { url, tls, root_file, server } = Address::parse(url, &["mysql"], &wrong)?;
+        let options = Opts::from_url(url.as_str()).map_err(|error| wrong(&error.to_string()))?;
+        if options.db_name().is_some() {
+            return Err(wrong("it names a database, but each table gets its own"));
+        }
+        let ssl = match tls {
+            None => options.ssl_opts().cloned(),
+            Some(Tls::Disable) => None,
+            Some(Tls::Prefer) => return Err(wrong("sslmode=prefer is only for Postgres")),
+            Some(tls) => Some(
+                SslOpts::default()
+                    .with_danger_accept_invalid_certs(tls < Tls::VerifyCa)
+                    .with_danger_skip_domain_validation(tls < Tls::VerifyFull)
+                    .with_disable_built_in_roots(root_file.is_some())
+                    .with_root_certs(root_file.into_iter().map(|file| PathBuf::from(file).into()).collect()),
+            ),
+        };
+        // Dolt reports MySQL's default socket as its own, and the driver would switch to whatever listens there.
+        let builder = OptsBuilder::from_opts(options).prefer_socket(false).ssl_opts(ssl);
+        Ok(Self { options: builder.max_allowed_packet(Some(MAX_PACKET_BYTES)).into(), server })
+    }
+}
+
+impl Driver for Settings {
+    type Connection = Conn;
+
+    async fn connect(&self) -> Result<Conn> {
+        Conn::new(self.options.clone()).await.map_err(explain)
+    }
+}

@@ -1,0 +1,111 @@
+//! Resolves deletes from a commit of the index, so that only what came after it is read.
+
+use std::collections::{BTreeMap, HashSet};
+
+use roaring::RoaringBitmap;
+
+use super::equality::Reach;
+use super::group::Group;
+use super::positions::PositionDeletes;
+use super::{Resolution, Resolved, obstacle};
+use crate::Result;
+use crate::call::Call;
+use crate::config::{Budgets, DeleteFormat};
+use crate::index::cover::Cover;
+use crate::index::look_up::LookUp;
+use crate::table::manifest::{Content, TableFile};
+use crate::table::metadata::Metadata;
+use crate::tail::Tail;
+
+pub struct FromIndex<'a, 'f> {
+    pub metadata: &'a Metadata,
+    /// All of a snapshot's live files.
+    pub files: &'f [&'a TableFile],
+    pub cover: &'f Cover<'f>,
+    pub format: DeleteFormat,
+    pub budgets: Budgets,
+}
+
+impl<'a> FromIndex<'a, '_> {
+    /// As [`super::resolve`].
+    pub fn resolve(&self, call: Call<'_>, tail: Option<&Tail>) -> Result<Resolution<'a>> {
+        let (metadata, cover) = (self.metadata, self.cover);
+        let data: Vec<&TableFile> = self.of(Content::Data).collect();
+        let needed = self.of(Content::EqualityDeletes).filter(|file| cover.needs(file));
+        let mut groups = Group::of_files(metadata, needed)?;
+        groups.extend(tail.map(|tail| tail.groups(metadata)).transpose()?.into_iter().flatten());
+
+        // No delete reaches a file of its own age, so a covered file is passed off as being of the index's.
+        let aged = |file: &&TableFile| {
+            let sequence = cover.get(file).map_or(file.sequence, |_| cover.indexed.head.sequence);
+            TableFile { sequence, ..(*file).clone() }
+        };
+        let mut scanned: Vec<TableFile> = data.iter().map(aged).collect();
+        let look_up = LookUp::new(cover, &groups).filter(|look_up| {
+            let scanned: Vec<&TableFile> = scanned.iter().collect();
+            let reach = Reach::new(&scanned, &groups);
+            let saved: u64 =
+                reach.data_files().filter(|file| look_up.answers_for(file)).map(|file| file.rows).sum();
+            look_up.key_count().saturating_mul(self.budgets.rows_per_look_up) < saved
+        });
+        for file in &mut scanned {
+            if look_up.as_ref().is_some_and(|look_up| look_up.answers_for(file)) {
+                file.sequence = i64::MAX;
+            }
+        }
+        let scanned: Vec<&TableFile> = scanned.iter().collect();
+        let (reach, real) = (Reach::new(&scanned, &groups), self.real_positions(&data));
+        if let Some(reason) = obstacle(&data, &reach, &real, self.budgets) {
+            return Ok(Resolution::PastBudget(reason));
+        }
+
+        let mut deleted = reach.resolve(call, metadata)?;
+        if let Some(look_up) = look_up {
+            for (file, position) in look_up.run(call, metadata, tail, &data)? {
+                deleted.entry(file).or_default().insert(position);
+            }
+        }
+        self.finish(call, &data, &real, deleted).map(Resolution::Resolved)
+    }
+
+    /// Vectors for what the index covers, with the newer equality deletes left to the engine.
+    pub fn leave_the_rest(&self, call: Call<'_>) -> Result<Option<Resolved<'a>>> {
+        let data: Vec<&TableFile> = self.of(Content::Data).collect();
+        let real = self.real_positions(&data);
+        if obstacle(&data, &Reach::new(&data, &[]), &real, self.budgets).is_some() {
+            return Ok(None);
+        }
+        let left = self.of(Content::EqualityDeletes).filter(|file| self.cover.needs(file));
+        let keep_keys = left.map(|file| file.id).collect();
+        Ok(Some(Resolved { keep_keys, ..self.finish(call, &data, &real, BTreeMap::new())? }))
+    }
+
+    fn of(&self, content: Content) -> impl Iterator<Item = &'a TableFile> {
+        self.files.iter().copied().filter(move |file| file.content == content)
+    }
+
+    /// A real vector counts even if it is covered, since it may be all that its data file needs.
+    fn real_positions<'d>(&self, data: &'d [&'a TableFile]) -> PositionDeletes<'d> {
+        let merged = |file: &&TableFile| {
+            self.format == DeleteFormat::Vector && (file.is_vector() || self.cover.needs(file))
+        };
+        PositionDeletes::new(data, self.of(Content::PositionDeletes).filter(merged))
+    }
+
+    fn finish(
+        &self,
+        call: Call<'_>,
+        data: &[&'a TableFile],
+        real: &PositionDeletes<'_>,
+        mut deleted: BTreeMap<usize, RoaringBitmap>,
+    ) -> Result<Resolved<'a>> {
+        for (index, file) in data.iter().enumerate() {
+            if let Some((_, stored)) = self.cover.get(file).and_then(|covered| covered.deleted.as_ref()) {
+                *deleted.entry(index).or_default() |= &**stored;
+            }
+        }
+        let keep_vector = real.merge_into(call, self.metadata, &mut deleted)?;
+        let deleted = deleted.into_iter().map(|(index, positions)| (data[index], positions)).collect();
+        Ok(Resolved { deleted, format: self.format, keep_vector, keep_keys: HashSet::new() })
+    }
+}

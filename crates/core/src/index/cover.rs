@@ -1,0 +1,183 @@
+//! Which data files of a snapshot a commit of the index holds true for.
+//!
+//! A file is covered if the commit has it, and the deletes that reach it up to the commit's sequence number are
+//! the very same files in both. Only deletes with higher numbers are then left to apply to it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::read::{self, Stored};
+use super::{Contents, Indexed, Reach};
+use crate::Result;
+use crate::call::Call;
+use crate::table::manifest::{Content, FileId, TableFile};
+use crate::table::metadata::Metadata;
+use crate::table::spec::Partition;
+use crate::table::value::Value;
+
+const WHOLE_TABLE: u128 = 0;
+
+pub struct Covered {
+    pub number: i64,
+    /// With its digest. `None` if no row is deleted, or a real vector says all.
+    pub deleted: Option<(u128, Arc<RoaringBitmap>)>,
+}
+
+pub struct Cover<'a> {
+    pub indexed: &'a Indexed,
+    pub(super) contents: Arc<Contents>,
+    metadata: &'a Metadata,
+    covered: HashMap<FileId, Covered>,
+    /// For each scope, the lowest sequence number of a data file in it that is not covered.
+    open: HashMap<u128, i64>,
+}
+
+impl<'a> Cover<'a> {
+    /// `files` are all of a snapshot's live files.
+    pub fn new(
+        call: Call<'_>,
+        metadata: &'a Metadata,
+        indexed: &'a Indexed,
+        files: &[&TableFile],
+    ) -> Result<Self> {
+        let contents = read::contents(call, &indexed.commit)?;
+        let then: HashMap<u128, i64> =
+            contents.files.iter().map(|file| (file.fingerprint, file.number)).collect();
+        let fingerprints: Vec<u128> = files.iter().map(|file| fingerprint(file)).collect();
+        let now: HashSet<&u128> = fingerprints.iter().collect();
+
+        let gone = contents.files.iter().filter(|file| !now.contains(&file.fingerprint));
+        let backdated = files.iter().zip(&fingerprints).filter(|(file, fingerprint)| {
+            file.sequence <= indexed.head.sequence && !then.contains_key(fingerprint)
+        });
+        let mut changed = HashMap::<u128, i64>::new();
+        for reach in gone.map(|file| file.reach).chain(backdated.map(|it| reach(metadata, it.0))).flatten() {
+            let highest = changed.entry(reach.scope).or_insert(reach.sequence);
+            *highest = reach.sequence.max(*highest);
+        }
+
+        let (mut covered, mut open) = (HashMap::new(), HashMap::<u128, i64>::new());
+        for (file, fingerprint) in files.iter().zip(&fingerprints).filter(|it| it.0.content == Content::Data)
+        {
+            let scopes = [WHOLE_TABLE, scope_of(&file.partition), file.id.0];
+            let is_unchanged = scopes.iter().all(|scope| changed.get(scope) < Some(&file.sequence));
+            match then.get(fingerprint).filter(|_| is_unchanged) {
+                Some(number) => drop(covered.insert(file.id, Covered { number: *number, deleted: None })),
+                None => scopes.into_iter().for_each(|scope| {
+                    let lowest = open.entry(scope).or_insert(file.sequence);
+                    *lowest = file.sequence.min(*lowest);
+                }),
+            }
+        }
+
+        let digests: HashMap<i64, u128> = contents.digests.iter().copied().collect();
+        let mut with_deletes: Vec<&mut Covered> =
+            covered.values_mut().filter(|file| digests.contains_key(&file.number)).collect();
+        with_deletes.sort_unstable_by_key(|file| file.number);
+        let wanted: Vec<(i64, u128)> =
+            with_deletes.iter().map(|file| (file.number, digests[&file.number])).collect();
+        for (file, bitmap) in with_deletes.into_iter().zip(read::bitmaps(call, &indexed.commit, &wanted)?) {
+            file.deleted = Some((digests[&file.number], bitmap));
+        }
+        Ok(Self { indexed, contents, metadata, covered, open })
+    }
+
+    pub fn get(&self, data: &TableFile) -> Option<&Covered> {
+        self.covered.get(&data.id)
+    }
+
+    /// A data file's deleted positions in the index, and the name by which a worker finds them.
+    pub fn stored(&self, data: &TableFile) -> Option<(Stored, &RoaringBitmap)> {
+        let Covered { number, deleted } = self.get(data)?;
+        let (digest, bitmap) = deleted.as_ref()?;
+        Some((Stored { commit: self.indexed.commit.clone(), file: *number, digest: *digest }, bitmap))
+    }
+
+    /// Whether a delete file may remove a row that the index does not.
+    pub fn needs(&self, delete: &TableFile) -> bool {
+        let reaches_open =
+            |reach: Reach| self.open.get(&reach.scope).is_some_and(|lowest| *lowest <= reach.sequence);
+        delete.sequence > self.indexed.head.sequence || reach(self.metadata, delete).is_some_and(reaches_open)
+    }
+}
+
+// These hashes are stored, so they are built from bytes of our own and never from `std::hash`.
+
+pub(super) fn fingerprint(file: &TableFile) -> u128 {
+    let blob = file.blob.as_ref().map_or(0, |blob| blob.start);
+    let mut bytes = [file.id.0, scope_of(&file.partition)].map(u128::to_le_bytes).concat();
+    bytes.extend([file.sequence.to_le_bytes(), blob.to_le_bytes(), file.length.to_le_bytes()].concat());
+    bytes.push(file.content as u8);
+    bytes.extend(file.equality_ids.iter().flat_map(|id| id.to_le_bytes()));
+    xxh3_128(&bytes)
+}
+
+pub(super) fn reach(metadata: &Metadata, file: &TableFile) -> Option<Reach> {
+    let is_local = metadata.spec(file.partition.spec_id).is_ok_and(|spec| spec.is_partitioned());
+    let scope = if is_local { scope_of(&file.partition) } else { WHOLE_TABLE };
+    match file.content {
+        Content::Data => None,
+        Content::EqualityDeletes => Some(Reach { scope, sequence: file.sequence - 1 }),
+        Content::PositionDeletes => Some(Reach {
+            scope: file.only_target().map_or(scope, |target| target.0),
+            sequence: file.sequence,
+        }),
+    }
+}
+
+fn scope_of(partition: &Partition) -> u128 {
+    let mut bytes = partition.spec_id.to_le_bytes().to_vec();
+    for value in &partition.values {
+        let (tag, value) = match value {
+            Value::Null => (0, &[][..]),
+            Value::Long(value) => (1, &value.to_le_bytes()[..]),
+            Value::Decimal(value) => (2, &value.to_le_bytes()[..]),
+            Value::Bytes(value) => (3, &value[..]),
+        };
+        bytes.push(tag);
+        bytes.extend((value.len() as u32).to_le_bytes());
+        bytes.extend(value);
+    }
+    xxh3_128(&bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::manifest::Format;
+
+    #[test]
+    fn the_stored_hashes_are_fixed() {
+        let values = vec![Value::Null, Value::Long(-1), Value::Decimal(5), Value::Bytes(b"eu".to_vec())];
+        let file = TableFile {
+            id: FileId::of("s3://b/t/data/1.parquet"),
+            path: String::new(),
+            content: Content::EqualityDeletes,
+            format: Format::Parquet,
+            partition: Partition { spec_id: 2, values },
+            rows: 10,
+            length: 700,
+            stats: Default::default(),
+            snapshot_id: 1,
+            sequence: 9,
+            file_sequence: None,
+            equality_ids: vec![1, 2],
+            referenced_file: None,
+            blob: Some(4..40),
+        };
+        let hashes =
+            [file.id.0, scope_of(&file.partition), fingerprint(&file)].map(|hash| format!("{hash:032x}"));
+        assert_eq!(
+            hashes,
+            [
+                "b3fbbf0385b2353f6a15ff38c908a61e",
+                "34e5f4b54b4f727115e8eb9482fb843c",
+                "1c88a1f4b2ed55211f5276d81b80794c"
+            ],
+            "a change here needs a new version of the index's schema"
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds the rows that newer deletes remove from covered files, in the key index instead of by a scan.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::cover::Cover;
+use super::{Commit, keys, read};
+use crate::Result;
+use crate::cache::Weigh;
+use crate::call::Call;
+use crate::deletes::group::{Group, KeySet, KeySource, Scope};
+use crate::table::manifest::{Format, TableFile};
+use crate::table::metadata::Metadata;
+use crate::tail::Tail;
+
+/// Every key that has been looked up in a commit, with its files and positions. A longer tail asks only for more.
+#[derive(Default)]
+struct Answers(HashMap<Vec<u8>, Vec<(i64, u32)>>);
+
+impl Weigh for Answers {
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|(key, rows)| 96 + key.len() + 16 * rows.len()).sum()
+    }
+}
+
+struct FileKeys(Vec<Vec<u8>>);
+
+impl Weigh for FileKeys {
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|key| 40 + key.len()).sum()
+    }
+}
+
+/// The deletes that are newer than the index.
+pub struct LookUp<'a> {
+    cover: &'a Cover<'a>,
+    newer: Vec<(&'a Group<'a>, &'a KeySet<'a>)>,
+}
+
+impl<'a> LookUp<'a> {
+    /// `None` unless the key index can answer for all of them.
+    pub fn new(cover: &'a Cover<'a>, groups: &'a [Group<'a>]) -> Option<Self> {
+        let head = &cover.indexed.head;
+        let sets = groups.iter().flat_map(|group| group.sets.iter().map(move |set| (group, set)));
+        let newer: Vec<_> = sets.filter(|(_, set)| set.sequence > head.sequence).collect();
+        let fits = |(group, set): &(&Group<'_>, &KeySet<'_>)| {
+            keys::name(&group.columns) == head.key_columns
+                && !matches!(set.source, KeySource::File(file) if file.format != Format::Parquet)
+        };
+        (!head.key_columns.is_empty() && newer.iter().all(fits)).then_some(Self { cover, newer })
+    }
+
+    pub fn key_count(&self) -> u64 {
+        let count = |(_, set): &(_, &KeySet<'_>)| match &set.source {
+            KeySource::File(file) => file.rows,
+            KeySource::Tail(keys) => keys.len() as u64,
+        };
+        self.newer.iter().map(count).sum()
+    }
+
+    /// Whether the index has this data file's keys.
+    pub fn answers_for(&self, data: &TableFile) -> bool {
+        self.cover.get(data).is_some() && has_keys(data)
+    }
+
+    /// Each deleted row, as the index of its file in `data` and its position.
+    pub fn run(
+        &self,
+        call: Call<'_>,
+        metadata: &Metadata,
+        tail: Option<&Tail>,
+        data: &[&TableFile],
+    ) -> Result<Vec<(usize, u32)>> {
+        let of_files = self.read_files(call, metadata)?;
+        let of_tail = tail.map(|tail| tail.deleted_keys(call)).transpose()?.unwrap_or_default();
+        let of_files = of_files.iter().map(|(scope, keys)| (*scope, &keys.0));
+        let sets: Vec<_> = of_files.chain(of_tail.iter().map(|(scope, keys)| (scope, keys))).collect();
+        let commit = &self.cover.indexed.commit;
+        let answers = ask(call, commit, sets.iter().flat_map(|(_, keys)| keys.iter().map(Vec::as_slice)))?;
+
+        let number = |(at, file): (usize, &&TableFile)| Some((self.cover.get(file)?.number, at));
+        let by_number: HashMap<i64, usize> = data.iter().enumerate().filter_map(number).collect();
+        let mut deleted = Vec::new();
+        for (scope, keys) in sets {
+            let reaches = |(at, _): &(usize, u32)| match scope {
+                Scope::Table => true,
+                Scope::Spec(id) => *id == data[*at].partition.spec_id,
+                Scope::Partition(partition) => *partition == data[*at].partition,
+            };
+            let rows = keys.iter().flat_map(|key| &answers.0[key]);
+            deleted.extend(
+                rows.filter_map(|(file, position)| Some((*by_number.get(file)?, *position))).filter(reaches),
+            );
+        }
+        call.cache().put::<Answers>(commit, answers);
+        call.cache().supersede::<Answers>(&commit.database, commit);
+        Ok(deleted)
+    }
+
+    fn read_files(&self, call: Call<'_>, metadata: &Metadata) -> Result<Vec<(&'a Scope, Arc<FileKeys>)>> {
+        let name = |file: &TableFile| (file.id, &self.cover.indexed.head.key_columns);
+        let (mut found, mut unread) = (Vec::new(), Vec::new());
+        for (group, set) in &self.newer {
+            let KeySource::File(file) = set.source else { continue };
+            match call.cache().get(&name(file)) {
+                Some(keys) => found.push((&group.name.scope, keys)),
+                None => unread.push((*group, file)),
+            }
+        }
+        let Some((first, _)) = unread.first() else { return Ok(found) };
+        let files: Vec<&TableFile> = unread.iter().map(|(_, file)| *file).collect();
+        for ((group, file), keys) in unread.iter().zip(keys::read(call, metadata, &files, &first.columns)?) {
+            found.push((&group.name.scope, call.cache().put(&name(file), FileKeys(keys))));
+        }
+        Ok(found)
+    }
+}
+
+/// Whether a key index can hold this data file.
+pub(super) fn has_keys(data: &TableFile) -> bool {
+    data.format == Format::Parquet && data.rows <= u64::from(u32::MAX)
+}
+
+fn ask<'k>(call: Call<'_>, commit: &Commit, keys: impl Iterator<Item = &'k [u8]>) -> Result<Answers> {
+    let mut answers: Answers = call.cache().take(commit).unwrap_or_default();
+    let new = Vec::from_iter(keys.filter(|key| !answers.0.contains_key(*key)).collect::<BTreeSet<_>>());
+    if !new.is_empty() {
+        answers.0.extend(new.iter().map(|key| (key.to_vec(), Vec::new())));
+        for row in read::port(call)?.look_up(commit, &new).map_err(read::lost)? {
+            answers.0.entry(row.key).or_default().push((row.file, row.position));
+        }
+    }
+    Ok(answers)
+}

@@ -1,0 +1,44 @@
+//! The gateway's sync after a commit. Commits can come faster than a sync ends, and must not pile up threads.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use icestream_core::Result;
+
+use crate::lookup::Table;
+use crate::services::Services;
+
+/// For each table that is being synced, the last commit that has come in meanwhile.
+static WAITING: Mutex<BTreeMap<String, Option<Table>>> = Mutex::new(BTreeMap::new());
+
+fn waiting() -> MutexGuard<'static, BTreeMap<String, Option<Table>>> {
+    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Blocks while it syncs this commit and any that come in meanwhile, unless another call is doing so.
+pub fn follow(services: &Services, table: &Table) -> Result<()> {
+    if !services.config.has_store() {
+        return Ok(());
+    }
+    // Tables of one name may lie in several warehouses.
+    let folder = table.metadata_location.rsplit_once('/').unwrap_or_default().0;
+    let is_busy = waiting().insert(folder.to_owned(), Some(table.clone())).is_some();
+    if is_busy {
+        // The ledger must not wait for the index: an expiry may be next.
+        return services.core.record(&table.storage, &table.metadata_location, &table.metadata).map(drop);
+    }
+    let mut outcome = Ok(());
+    while let Some(table) = next(folder) {
+        outcome = services.core.sync(&table.storage, &table.metadata_location, &table.metadata).map(drop);
+    }
+    outcome
+}
+
+fn next(folder: &str) -> Option<Table> {
+    let mut waiting = waiting();
+    let next = waiting.get_mut(folder)?.take();
+    if next.is_none() {
+        waiting.remove(folder);
+    }
+    next
+}
