@@ -39,7 +39,6 @@ final class OffsetStamper {
 
   private CheckpointId lastTrigger;
   private Stamps lastStamps;
-  private String lastManifestList;
 
   OffsetStamper(Map<String, String> properties) {
     CheckpointStore.checkNames(properties);
@@ -57,10 +56,6 @@ final class OffsetStamper {
     if (staged.size() > MAX_STAMPS) {
       staged.pollFirst();
     }
-    if (path.equals(lastManifestList)) {
-      lastManifestList = null;
-      committed(path, lastStamps);
-    }
     return real;
   }
 
@@ -68,11 +63,6 @@ final class OffsetStamper {
     return MANIFEST_LIST.matcher(fileName(path)).matches() && CommitterTask.isCalling()
         ? new StampedOutputFile(real, stampsFor(path))
         : real;
-  }
-
-  /** A commit has finished: Iceberg reads a list back only once the table points at it. */
-  private void committed(String manifestList, Stamps stamps) {
-    LOG.debug("Committed {} with {}", manifestList, stamps.toJson());
   }
 
   private synchronized Stamps stampsFor(String manifestList) {
@@ -93,7 +83,6 @@ final class OffsetStamper {
       lastStamps = Stamps.none(new Doubt("the job cannot be inspected: %s", e));
     }
     staged.clear();
-    lastManifestList = manifestList;
     logOnce(manifestList, jobId, lastStamps.doubt());
     return lastStamps;
   }
