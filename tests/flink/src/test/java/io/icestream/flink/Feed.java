@@ -1,0 +1,147 @@
+package io.icestream.flink;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.icestream.harness.Kafka;
+import io.icestream.harness.Message;
+import io.icestream.harness.Unchecked;
+import io.icestream.harness.Workspace;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.Set;
+import java.util.concurrent.FutureTask;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+
+/** A topic of seeded changes to rows of {@code id} and {@code v}, and a model of those rows. */
+final class Feed implements AutoCloseable {
+  static final int PARTITIONS = 3;
+  private static final int KEYS_PER_PARTITION = 40;
+
+  /** A null value is a tombstone. */
+  private record Change(long id, Long value) {}
+
+  final String topic;
+  final boolean upserts;
+
+  private final Random random = new Random(5);
+  private final List<List<Change>> log = new ArrayList<>();
+  private long count;
+  private volatile int[] acknowledged = new int[PARTITIONS];
+  private int[] skipped = new int[PARTITIONS];
+  private volatile boolean flowing;
+  private FutureTask<Void> flow;
+
+  private Feed(String name, boolean upserts) {
+    this.topic = Workspace.unique(name);
+    this.upserts = upserts;
+    IntStream.range(0, PARTITIONS).forEach(partition -> log.add(new ArrayList<>()));
+    Kafka.shared().createTopic(topic, PARTITIONS);
+  }
+
+  static Feed ofAppends(String name) {
+    return new Feed(name, false);
+  }
+
+  static Feed ofUpserts(String name) {
+    return new Feed(name, true);
+  }
+
+  /** Sends one record to each partition given, and waits until all are acknowledged. */
+  void sendTo(int... partitions) {
+    List<Message> messages = IntStream.of(partitions).mapToObj(this::next).toList();
+    Kafka.shared().send(topic, messages);
+    acknowledged = sent();
+  }
+
+  void send(int records) {
+    sendTo(random.ints(records, 0, PARTITIONS).toArray());
+  }
+
+  /** Sends about a hundred records a second until {@link #pause}. */
+  void flow() {
+    flowing = true;
+    flow =
+        new FutureTask<>(
+            () -> {
+              while (flowing) {
+                send(10);
+                Thread.sleep(100);
+              }
+              return null;
+            });
+    new Thread(flow, "feed").start();
+  }
+
+  void pause() {
+    if (flowing) {
+      flowing = false;
+      Unchecked.run(flow::get);
+    }
+  }
+
+  /** Leaves what was sent so far out of the model, for a job that starts at the topic's end. */
+  void skipSent() {
+    skipped = sent();
+  }
+
+  int[] acknowledged() {
+    return acknowledged;
+  }
+
+  synchronized int[] sent() {
+    return log.stream().mapToInt(List::size).toArray();
+  }
+
+  /** Checks that in each partition the rows are the model's at some offset between the two. */
+  void checkRows(String what, List<String> rows, int[] atLeast, int[] atMost) {
+    assertThat(rows).as(what).doesNotHaveDuplicates();
+    for (int partition = 0; partition < PARTITIONS; partition++) {
+      int p = partition;
+      Set<String> found =
+          rows.stream()
+              .filter(row -> Long.parseLong(row.split(",")[0]) % PARTITIONS == p)
+              .collect(Collectors.toSet());
+      if (IntStream.rangeClosed(atLeast[p], atMost[p])
+          .noneMatch(cut -> found.equals(model(p, cut)))) {
+        assertThat(found)
+            .as("%s: partition %d of %s, cut from %d to %d", what, p, topic, atLeast[p], atMost[p])
+            .containsExactlyInAnyOrderElementsOf(model(p, atLeast[p]));
+      }
+    }
+  }
+
+  long rowCount(int[] offsets) {
+    return IntStream.range(0, PARTITIONS).map(p -> model(p, offsets[p]).size()).sum();
+  }
+
+  @Override
+  public void close() {
+    pause();
+  }
+
+  private synchronized Set<String> model(int partition, int cut) {
+    Map<Long, Long> rows = new HashMap<>();
+    for (Change change : log.get(partition).subList(skipped[partition], cut)) {
+      rows.compute(change.id(), (id, old) -> change.value());
+    }
+    return rows.entrySet().stream()
+        .map(row -> row.getKey() + ", " + row.getValue())
+        .collect(Collectors.toSet());
+  }
+
+  private synchronized Message next(int partition) {
+    count++;
+    long id = (upserts ? random.nextInt(KEYS_PER_PARTITION) : count) * PARTITIONS + partition;
+    Change change = new Change(id, upserts && random.nextInt(4) == 0 ? null : Long.valueOf(count));
+    log.get(partition).add(change);
+    Message value =
+        change.value() == null
+            ? Message.bytes(null)
+            : Message.json("{'id':%d,'v':%d}".formatted(id, count));
+    return value.withKey("{'id':%d}".formatted(id)).toPartition(partition);
+  }
+}

@@ -1,0 +1,31 @@
+package io.icestream.flink;
+
+import static org.junit.jupiter.api.parallel.ExecutionMode.CONCURRENT;
+
+import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.parallel.Execution;
+
+/**
+ * The writer role in running jobs. They mostly wait for checkpoints, so they run side by side, in
+ * one JVM as in a session cluster.
+ *
+ * <pre>
+ *           FlinkSink                    IcebergSink
+ * Hadoop    load, append; doubts         doubts
+ * JDBC      life, append, on S3          life, append
+ * REST      life, upsert                 load, upsert
+ * </pre>
+ */
+class WriterRoleTest {
+  @Nested
+  @Execution(CONCURRENT)
+  class UnderLoad extends ContinuousLoad {}
+
+  @Nested
+  @Execution(CONCURRENT)
+  class ThroughAJobsLife extends JobLife {}
+
+  @Nested
+  @Execution(CONCURRENT)
+  class InDoubt extends Doubts {}
+}
