@@ -4,6 +4,7 @@ import io.icestream.harness.child.Requests;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -21,13 +22,13 @@ public final class ChildJvm {
           "-Xms512m",
           "-Xmx2g");
 
-  private final String classPath;
+  private final Map<String, String> environment = new HashMap<>();
   private final Path folder;
   private final List<String> options = new ArrayList<>(QUICK_START);
   private Path javaHome = Path.of(System.getProperty("java.home"));
 
   private ChildJvm(String classPathName) {
-    classPath = Workspace.classPath(classPathName);
+    environment.put("CLASSPATH", Workspace.classPath(classPathName));
     folder = Workspace.newFolder(classPathName);
   }
 
@@ -42,6 +43,11 @@ public final class ChildJvm {
 
   public ChildJvm options(String... more) {
     options.addAll(List.of(more));
+    return this;
+  }
+
+  public ChildJvm environment(String name, String value) {
+    environment.put(name, value);
     return this;
   }
 
@@ -62,7 +68,7 @@ public final class ChildJvm {
     command.addAll(options);
     command.add(mainClass);
     command.addAll(List.of(args));
-    return new ChildProcess(folder, Map.of("CLASSPATH", classPath), command);
+    return new ChildProcess(folder, environment, command);
   }
 
   /** Starts a main class that calls {@link Requests#serve}. Only its first request waits for it. */

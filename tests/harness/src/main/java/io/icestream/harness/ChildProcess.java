@@ -33,6 +33,10 @@ public final class ChildProcess implements AutoCloseable {
     process = Unchecked.get(builder.redirectErrorStream(true).redirectOutput(log.toFile())::start);
   }
 
+  public Path folder() {
+    return log.getParent();
+  }
+
   public ProcessHandle handle() {
     return process.toHandle();
   }

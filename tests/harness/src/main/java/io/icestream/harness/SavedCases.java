@@ -10,7 +10,6 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.List;
-import java.util.stream.Stream;
 
 /**
  * A scenario's tables and rows, kept between runs under {@code -PreuseCorpus} to spare a developer
@@ -35,9 +34,9 @@ final class SavedCases {
   }
 
   void save(List<Case> cases) throws IOException {
-    copy(Warehouse.folder(scenario.name), folder.resolve(scenario.name));
+    Workspace.copy(Warehouse.folder(scenario.name), folder.resolve(scenario.name));
     for (Case each : cases) {
-      copy(Warehouse.folder(each.name()), folder.resolve(each.name()));
+      Workspace.copy(Warehouse.folder(each.name()), folder.resolve(each.name()));
       Files.write(rowsFile(each.name()), each.rows().stream().map(SavedCases::encode).toList());
     }
     Files.write(folder.resolve("complete"), cases.stream().map(Case::name).toList());
@@ -48,10 +47,10 @@ final class SavedCases {
    */
   List<Case> restore() throws IOException {
     ScenarioTopics.fill(scenario);
-    copy(folder.resolve(scenario.name), Warehouse.folder(scenario.name));
+    Workspace.copy(folder.resolve(scenario.name), Warehouse.folder(scenario.name));
     List<Case> cases = new ArrayList<>();
     for (String name : Files.readAllLines(folder.resolve("complete"))) {
-      copy(folder.resolve(name), Warehouse.folder(name));
+      Workspace.copy(folder.resolve(name), Warehouse.folder(name));
       List<String> rows =
           Files.readAllLines(rowsFile(name)).stream().map(SavedCases::decode).toList();
       cases.add(new Case(Warehouse.load(name), rows, scenario.expectedError));
@@ -69,15 +68,5 @@ final class SavedCases {
 
   private static String decode(String line) {
     return new String(Base64.getDecoder().decode(line), UTF_8);
-  }
-
-  private static void copy(Path from, Path to) throws IOException {
-    try (Stream<Path> files = Files.walk(from)) {
-      for (Path file : files.filter(Files::isRegularFile).toList()) {
-        Path copy = to.resolve(from.relativize(file));
-        Files.createDirectories(copy.getParent());
-        Files.write(copy, Files.readAllBytes(file));
-      }
-    }
   }
 }

@@ -9,6 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Stream;
 
 /** What the build gives a run: its folders, class paths and tools. */
 public final class Workspace {
@@ -45,7 +46,7 @@ public final class Workspace {
 
   /** Public test data, which lies beside the repository and may be absent. */
   public static Path sharedData(String name) {
-    return path("root").resolveSibling("shared/data").resolve(name);
+    return path("shared-data").resolve(name);
   }
 
   /** A program from PATH, else from a conda-forge package that is installed on first use. */
@@ -56,6 +57,17 @@ public final class Workspace {
   /** The folder of a conda-forge package, which is installed on first use. */
   public static Path installed(String condaPackage) {
     return dev("install", condaPackage);
+  }
+
+  /** Copies the files below a folder. The copies are writable, whatever the originals are. */
+  public static void copy(Path from, Path to) throws IOException {
+    try (Stream<Path> files = Files.walk(from)) {
+      for (Path file : files.filter(Files::isRegularFile).toList()) {
+        Path copy = to.resolve(from.relativize(file));
+        Files.createDirectories(copy.getParent());
+        Files.write(copy, Files.readAllBytes(file));
+      }
+    }
   }
 
   public static int freePort() {

@@ -5,10 +5,7 @@ import io.icestream.harness.ChildProcess;
 import io.icestream.harness.ChildServer;
 import io.icestream.harness.Engine;
 import io.icestream.harness.Lazy;
-import io.icestream.harness.Unchecked;
 import io.icestream.harness.Warehouse;
-import io.icestream.harness.Workspace;
-import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -54,6 +51,7 @@ public final class Spark implements Engine, AutoCloseable {
   /** Starts a Spark of the caller's own, with further {@code key=value} settings. */
   public Spark(ChildJvm jvm, String... settings) {
     OPENED_PACKAGES.forEach(name -> jvm.options("--add-opens=java.base/" + name + "=ALL-UNNAMED"));
+    jvm.environment("SPARK_LOCAL_IP", "127.0.0.1");
     List<String> all = new ArrayList<>(SETTINGS);
     all.addAll(catalogSettings("stock", Warehouse.stockProperties()));
     all.add("spark.sql.catalog.stock.cache-enabled=false");
@@ -65,20 +63,13 @@ public final class Spark implements Engine, AutoCloseable {
   /** A Spark that is tuned for many tiny queries, on which generated code is a loss. */
   public static Lazy<Spark> forTests(String classPathName) {
     return new Lazy<>(
-        () -> {
-          ChildJvm jvm = ChildJvm.on(classPathName);
-          // The public table of equality deletes names its files by relative paths.
-          Unchecked.run(
-              () ->
-                  Files.createSymbolicLink(
-                      jvm.folder().resolve("data"), Workspace.sharedData("equality-deletes/data")));
-          return new Spark(
-              jvm,
-              "spark.sql.adaptive.enabled=false",
-              "spark.sql.codegen.wholeStage=false",
-              "spark.sql.codegen.factoryMode=NO_CODEGEN",
-              "spark.broadcast.compress=false");
-        });
+        () ->
+            new Spark(
+                ChildJvm.on(classPathName),
+                "spark.sql.adaptive.enabled=false",
+                "spark.sql.codegen.wholeStage=false",
+                "spark.sql.codegen.factoryMode=NO_CODEGEN",
+                "spark.broadcast.compress=false"));
   }
 
   @Override

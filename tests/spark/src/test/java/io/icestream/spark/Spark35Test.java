@@ -1,0 +1,9 @@
+package io.icestream.spark;
+
+class Spark35Test
+    implements SparkParity, SparkLiveReads, SparkMetadata, SparkRefusals, SparkKnownAnswers {
+  @Override
+  public Spark spark() {
+    return Spark.V3_5.get();
+  }
+}

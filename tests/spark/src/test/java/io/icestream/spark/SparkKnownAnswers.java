@@ -1,0 +1,61 @@
+package io.icestream.spark;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.icestream.harness.Parity;
+import io.icestream.harness.Workspace;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestFactory;
+
+/** Tables whose right rows are known without the oracle. */
+interface SparkKnownAnswers extends SparkVersion {
+  @Test
+  default void resolvesThePublicTableOfEqualityDeletesWithoutKafka() throws IOException {
+    String warehouse = "data/persistent/equality_deletes/warehouse";
+    Path original = Workspace.sharedData("equality-deletes").resolve(warehouse);
+    assumeTrue(Files.exists(original), original + " is absent");
+    // The table names its files by relative paths.
+    Workspace.copy(original, spark().process().folder().resolve(warehouse));
+    catalogWithoutKafka("outside", Map.of("warehouse", warehouse));
+
+    assertThat(query("SELECT id, name FROM outside.mydb.mytable ORDER BY id"))
+        .containsExactly("4, 'd'", "5, 'e'");
+    assertThat(query("SELECT DISTINCT content FROM outside.mydb.mytable.delete_files"))
+        .containsExactly("1");
+  }
+
+  @TestFactory
+  default Stream<DynamicTest> appliesTheEventsOfARealConnector() {
+    return Parity.forEachScenario(
+            cases -> {
+              String table = "live.db." + cases.get(0).name();
+              assertThat(query("SELECT min(id), max(id), count(*) FROM " + table))
+                  .containsExactly("101, 110, 10");
+              assertThat(query("SELECT description FROM %s WHERE id = 106", table))
+                  .containsExactly("'18oz carpenter hammer'");
+              assertThat(query("SELECT weight FROM %s WHERE id IN (107, 110) ORDER BY id", table))
+                  .containsExactly("5.1", "0.5");
+            })
+        .filter(test -> test.getDisplayName().startsWith("products_"));
+  }
+
+  @TestFactory
+  default Stream<DynamicTest> aDeletedRowIsGoneFromEachColumnAlone() {
+    return Parity.forEachScenario(
+            cases ->
+                Map.of("s", "(2, 'y')", "s.k", "2", "s.other", "'y'", "v", "'b'")
+                    .forEach(
+                        (column, value) ->
+                            assertThat(
+                                    query("SELECT %s FROM live.db.%s", column, cases.get(0).name()))
+                                .containsExactly(value)))
+        .filter(test -> test.getDisplayName().equals("key_inside_a_struct"));
+  }
+}
