@@ -16,7 +16,7 @@ pub use self::tail::TailStatus;
 use crate::binding::WriteMode;
 use crate::call::Call;
 use crate::ports::Storage;
-use crate::properties::{PREFIX, Properties};
+use crate::properties::{PREFIX, Properties, is_known};
 use crate::table::manifest::{Content, Manifest};
 use crate::table::manifest_list::ManifestList;
 use crate::table::metadata::Metadata;
@@ -70,7 +70,9 @@ impl IceStream {
     pub fn status(&self, storage: &dyn Storage, location: &str, metadata: &[u8]) -> Result<Status> {
         let call = self.call(storage);
         let metadata = table(call, location, metadata)?;
-        let binding = Properties(&metadata.properties).group("").into_iter();
+        // Any other name is reported as a problem, and its value may be a secret that was put in the wrong place.
+        let ours = Properties(&metadata.properties).group("").into_iter();
+        let binding = ours.filter(|(name, _)| is_known(name, crate::binding::NAMES));
         let mut status = Status {
             location: metadata.location.clone(),
             snapshot_id: metadata.head().map(|head| head.snapshot_id),

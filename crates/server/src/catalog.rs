@@ -42,9 +42,9 @@ impl Catalog {
 
     /// `target` is escaped already. It is a path below the catalog's address, or else a whole address.
     pub fn request(&self, method: Method, target: &str) -> RequestBuilder {
-        match target.starts_with('/') {
-            true => self.client.request(method, format!("{}{target}", self.uri)),
-            false => self.client.request(method, target),
+        match target.starts_with("http://") || target.starts_with("https://") {
+            true => self.client.request(method, target),
+            false => self.client.request(method, format!("{}/{}", self.uri, target.trim_start_matches('/'))),
         }
     }
 }

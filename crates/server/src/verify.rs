@@ -14,7 +14,7 @@ use crate::services::Services;
 pub struct Options {
     #[command(flatten)]
     table: TableArgument,
-    /// Replay only the newest N committed offsets. Each takes up to 150 bytes of memory
+    /// Replay only the newest N committed offsets. Memory grows with N, and not with the table
     #[arg(long, value_name = "N", default_value_t = 10_000_000)]
     max_records: u32,
 }
