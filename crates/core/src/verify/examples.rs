@@ -73,7 +73,9 @@ pub fn find(
     for row in extra.iter().take(SHOWN.saturating_sub(missing.len()).max(1)) {
         let whence = row.origin.map_or("A row of the table".to_owned(), |origin| describe(check, origin));
         let what = match row.outlived {
-            true => format!("{whence} is in the table, though a later record replaces or deletes its key"),
+            true => format!(
+                "{whence} is in the table, which keeps a row of that key that a later record replaces or deletes"
+            ),
             false => format!("{whence} is in the table, and no replayed record gives that row"),
         };
         examples.shown.push(Example { what, stored: Some(show(&row.cells)), ..Example::default() });
