@@ -160,6 +160,7 @@ public final class ScanBenchmark {
   /** Also holds the expected answer to stock Iceberg's on the compacted twin. */
   private Orders warmedUp(Shape shape) {
     Orders orders = new Orders(shape);
+    orders.query(spark, "live");
     againstCompacted(warm ? 1 : 12, orders, this::emptyCaches);
     warm = true;
     return orders;
