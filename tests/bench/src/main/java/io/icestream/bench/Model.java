@@ -1,6 +1,5 @@
 package io.icestream.bench;
 
-import java.math.BigDecimal;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.stream.IntStream;
@@ -32,8 +31,8 @@ final class Model {
     return IntStream.range(0, counts.length)
         .mapToObj(
             at ->
-                "%s %d %s"
-                    .formatted(Order.REGIONS.get(at), counts[at], BigDecimal.valueOf(cents[at], 2)))
+                "%s %d %d"
+                    .formatted(Order.REGIONS.get(at), counts[at], cents[at]))
         .toList();
   }
 

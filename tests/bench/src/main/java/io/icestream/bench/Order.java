@@ -1,6 +1,5 @@
 package io.icestream.bench;
 
-import java.math.BigDecimal;
 import java.time.LocalDateTime;
 import java.time.format.DateTimeFormatter;
 import java.util.List;
@@ -10,7 +9,7 @@ import java.util.UUID;
 /** One version of one row. All its values follow from those two numbers. */
 record Order(int id, int version) {
   static final String COLUMNS =
-      "id %s not null, region string, amount decimal(12,2), quantity int, updated timestamp,"
+      "id %s not null, region string, amount long, quantity int, updated timestamp,"
           + " note string";
   static final List<String> REGIONS =
       List.of("africa", "asia", "europe", "india", "latam", "nordics", "oceania", "usa");
@@ -37,7 +36,7 @@ record Order(int id, int version) {
     return new Object[] {
       key(textKey),
       REGIONS.get(region()),
-      BigDecimal.valueOf(cents(), 2),
+      cents(),
       (int) (bits >>> 20 & 15),
       START.plusSeconds(bits >>> 40),
       "order of customer " + (bits >>> 24 & 0xfffff)

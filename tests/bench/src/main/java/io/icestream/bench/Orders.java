@@ -9,7 +9,6 @@ import io.icestream.harness.Kafka;
 import io.icestream.harness.Message;
 import io.icestream.harness.Warehouse;
 import io.icestream.harness.Workspace;
-import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -146,8 +145,7 @@ public final class Orders {
 
   private static List<String> plain(List<String> rows) {
     return rows.stream()
-        .map(row -> row.replaceAll("[^a-z0-9.]+", " ").strip().split(" "))
-        .map(row -> "%s %s %.2f".formatted(row[0], row[1], new BigDecimal(row[2])))
+        .map(row -> row.replaceAll("[^a-z0-9]+", " ").strip())
         .sorted()
         .toList();
   }

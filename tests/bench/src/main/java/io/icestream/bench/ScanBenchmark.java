@@ -7,7 +7,6 @@ import io.icestream.harness.ChildJvm;
 import io.icestream.harness.Kafka;
 import io.icestream.harness.Warehouse;
 import io.icestream.spark.Spark;
-import java.math.BigDecimal;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,7 +21,7 @@ public final class ScanBenchmark {
       """
       (WITH parsed AS (
          SELECT offset, from_json(CAST(value AS STRING),
-           'id long, region string, amount decimal(12,2)') AS r FROM topic),
+           'id long, region string, amount long') AS r FROM topic),
        latest AS (
          SELECT r.id, r.region, r.amount FROM (
            SELECT r, row_number() OVER (PARTITION BY r.id ORDER BY offset DESC) AS n FROM parsed)
@@ -118,7 +117,7 @@ public final class ScanBenchmark {
             .formatted(
                 Orders.in("live", orders.table()),
                 orders.last().id(),
-                BigDecimal.valueOf(orders.last().cents(), 2));
+                orders.last().cents());
     return time(() -> assertThat(spark.query(sql)).hasSize(1));
   }
 
@@ -161,7 +160,7 @@ public final class ScanBenchmark {
   private Orders warmedUp(Shape shape) {
     Orders orders = new Orders(shape);
     orders.query(spark, "live");
-    againstCompacted(warm ? 1 : 12, orders, this::emptyCaches);
+    againstCompacted(warm ? 1 : 8, orders, this::emptyCaches);
     warm = true;
     return orders;
   }
