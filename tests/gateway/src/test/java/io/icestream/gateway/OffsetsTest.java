@@ -11,6 +11,7 @@ import io.icestream.harness.Position;
 import io.icestream.harness.Scenario;
 import io.icestream.harness.Sink;
 import io.icestream.harness.Staging;
+import io.icestream.harness.Warehouse;
 import java.util.List;
 import org.apache.iceberg.Table;
 import org.junit.jupiter.api.Test;
@@ -46,7 +47,7 @@ class OffsetsTest {
                 "--add-opens=java.base/java.nio=ALL-UNNAMED")
             .serve(
                 "io.icestream.gateway.child.StreamMain",
-                table.location(),
+                Warehouse.stockProperties().get("warehouse"),
                 position.get("snapshot-id").asText(),
                 Kafka.shared().address(),
                 topic,

@@ -13,7 +13,9 @@ import org.apache.spark.sql.streaming.Trigger;
 public final class StreamMain {
   private StreamMain() {}
 
-  /** The arguments are the table's folder, its snapshot, the brokers, the topic and the offsets. */
+  /**
+   * Takes the warehouse, the snapshot, the brokers, the topic and table's name, and the offsets.
+   */
   public static void main(String[] args) throws Exception {
     SparkSession spark =
         SparkSession.builder()
@@ -22,6 +24,9 @@ public final class StreamMain {
             .config("spark.driver.bindAddress", "127.0.0.1")
             .config("spark.ui.enabled", "false")
             .config("spark.sql.warehouse.dir", "warehouse")
+            .config("spark.sql.catalog.lake", "org.apache.iceberg.spark.SparkCatalog")
+            .config("spark.sql.catalog.lake.type", "hadoop")
+            .config("spark.sql.catalog.lake.warehouse", args[0])
             .getOrCreate();
     spark.sparkContext().setLogLevel("WARN");
     Requests.serve(request -> read(spark, args));
@@ -30,7 +35,7 @@ public final class StreamMain {
   private static List<String> read(SparkSession spark, String[] args) throws Exception {
     SparkSession.setActiveSession(spark);
     Dataset<Row> history =
-        spark.read().format("iceberg").option("versionAsOf", args[1]).load(args[0]).select("id");
+        spark.sql("SELECT id FROM lake.db." + args[3] + " VERSION AS OF " + args[1]);
     spark
         .readStream()
         .format("kafka")
