@@ -117,15 +117,30 @@ class TrinoReadTest {
   @Test
   void hiddenColumnsOfTailRowsAreFixed() {
     assertRows(
-        "SELECT id, \"$file_modified_time\" FROM %s WHERE \"$file_modified_time\" < DATE '2000-01-01'"
+        "SELECT id, \"$row_id\", \"$file_modified_time\" FROM %s WHERE \"$file_modified_time\" < DATE '2000-01-01'"
             .formatted(live),
-        List.of("1, 1970-01-01T00:00:00Z", "4, 1970-01-01T00:00:00Z"));
+        List.of("1, null, 1970-01-01T00:00:00Z", "4, null, 1970-01-01T00:00:00Z"));
+  }
+
+  /** The worker must remake the tail's keys, and Trino must not apply them to the tail itself. */
+  @Test
+  void pastTheBudgetTrinoAppliesTheDeletes() {
+    trino.createCatalog(
+        "unresolved",
+        "icestream",
+        Catalogs.TABLES.liveProperties("icestream.max-resolve-rows", "0"));
+    assertRows("SELECT * FROM " + orders.in("unresolved"), Orders.LIVE);
+    assertRows(
+        "SELECT count(*) FROM unresolved.db.\"%s$files\" WHERE content = 2"
+            .formatted(orders.name()),
+        List.of("3"));
   }
 
   @Test
   void theCatalogCanBeBrowsed() {
     assertThat(trino.query("SHOW TABLES FROM live.db")).contains("'" + orders.name() + "'");
     assertThat(trino.query("DESCRIBE " + live)).hasSize(3);
+    assertThat(trino.query("SHOW CREATE TABLE " + live).get(0)).contains("format_version = 3");
     assertThat(trino.query("SHOW STATS FOR " + live)).hasSize(4);
   }
 
