@@ -1,0 +1,29 @@
+package io.icestream.demo;
+
+import io.icestream.harness.ChildJvm;
+import io.icestream.harness.Flink;
+import io.icestream.harness.Kafka;
+import io.icestream.spark.Spark;
+
+/** Shows IceStream's two jobs on a real broker, sink and engine. It fails on a wrong answer. */
+public final class Demo {
+  private Demo() {}
+
+  public static void main(String[] args) {
+    System.out.println("Starting Kafka, Flink and Spark on 127.0.0.1. This takes up to a minute.");
+    try (Flink flink = Flink.shared();
+        Kafka kafka = Kafka.shared();
+        Spark spark = new Spark(ChildJvm.on("spark-3.5").atFullSpeed().options("-Xmx3g"))) {
+      System.out.println(
+          """
+          Spark has two catalogs on the same tables: `stock`, and `live`, which adds
+              io-impl=io.icestream.IceStreamFileIO
+              cache-enabled=false
+              icestream.kafka.bootstrap.servers=%s"""
+              .formatted(kafka.address()));
+      new FreshReads(kafka, flink, spark).show();
+      new CheapKeys(spark).show();
+      System.out.println("\nStopping Spark, Kafka and Flink.");
+    }
+  }
+}
