@@ -1,10 +1,10 @@
 package io.icestream.harness;
 
 import io.icestream.harness.child.Canonical;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.data.GenericRecord;
@@ -13,6 +13,8 @@ import org.apache.iceberg.data.Record;
 import org.apache.iceberg.expressions.Expression;
 import org.apache.iceberg.expressions.Expressions;
 import org.apache.iceberg.io.CloseableIterable;
+import org.apache.iceberg.types.Type.TypeID;
+import org.apache.iceberg.util.ByteBuffers;
 
 /** Reads tables with Iceberg's own Java reader. */
 public final class Rows {
@@ -38,7 +40,13 @@ public final class Rows {
 
   private static Record narrowed(Record wide, Schema schema) {
     Record record = GenericRecord.create(schema);
-    IntStream.range(0, record.size()).forEach(column -> record.set(column, wide.get(column)));
+    for (int column = 0; column < record.size(); column++) {
+      // It also gives a fixed value as a buffer, not an array, if the partition supplies it.
+      boolean fixed = schema.columns().get(column).type().typeId() == TypeID.FIXED;
+      Object value = wide.get(column);
+      record.set(
+          column, fixed && value instanceof ByteBuffer b ? ByteBuffers.toByteArray(b) : value);
+    }
     return record;
   }
 

@@ -56,7 +56,7 @@ public record SinkJob(Map<String, String> options, String columns, String select
     return statements;
   }
 
-  private boolean readsUpserts() {
+  boolean readsUpserts() {
     return "upsert-kafka".equals(options.get("connector"));
   }
 

@@ -56,7 +56,10 @@ public final class Staging {
     String name = scenario.name + "_at_" + count;
     Table bound = Warehouse.copy(table, name);
     commit(bound, scenario.committed, boundary, scenario.evidence);
-    Table twin = Warehouse.copy(bound, name + "_oracle");
+    // An upsert-kafka job retracts rows from its state, which a new job on the bound table lacks.
+    // Outside upsert mode it cannot read from the start to rebuild it, so one job writes it all.
+    boolean oneJob = job.readsUpserts() && !table.properties().containsKey("write.upsert.enabled");
+    Table twin = Warehouse.copy(oneJob ? table : bound, name + "_oracle");
     if (scenario.meanwhile != null) {
       scenario.meanwhile.accept(bound);
     }
@@ -67,7 +70,7 @@ public final class Staging {
     if (stated && !scenario.isBound()) {
       return new Case(bound, scenario.expectedRows, List.of());
     }
-    commit(twin, boundary, scenario.messages.size(), Evidence.NOTHING);
+    commit(twin, oneJob ? 0 : boundary, scenario.messages.size(), Evidence.NOTHING);
     List<String> rows = Rows.of(twin);
     if (stated) {
       assertThat(rows).as("what the sink wrote to " + twin).isEqualTo(scenario.expectedRows);

@@ -1,6 +1,7 @@
 package io.icestream.scenarios;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.icestream.harness.Case;
 import io.icestream.harness.Parity;
@@ -36,6 +37,7 @@ import org.junit.jupiter.api.TestFactory;
  */
 class LibraryParityTest {
   private static final int LOOK_UPS_PER_CASE = 6;
+  private static final String MOVING_KEYS = "move_upsert_kafka_changelog";
   private static final Set<FileFormat> LEFT_TO_THE_ENGINE = Set.of(FileFormat.AVRO, FileFormat.ORC);
 
   @TestFactory
@@ -72,7 +74,22 @@ class LibraryParityTest {
             "icestream.max-resolve-rows",
             "0")
         // This reader cannot apply an equality delete on a dropped column, with or without us.
-        .filter(test -> !test.getDisplayName().equals("dropped_key_column"));
+        .filter(test -> !test.getDisplayName().equals("dropped_key_column"))
+        .filter(test -> !test.getDisplayName().equals(MOVING_KEYS));
+  }
+
+  /** No equality delete in one partition can follow a key that has moved to it from another. */
+  @TestFactory
+  Stream<DynamicTest> pastTheBudgetMovingKeysAreRefused() {
+    Catalog catalog =
+        Warehouse.catalog("live", Warehouse.liveProperties("icestream.max-resolve-rows", "0"));
+    return Parity.forEachScenario(
+            cases -> {
+              Case moved = cases.get(1);
+              assertThatThrownBy(() -> Rows.of(catalog.loadTable(Warehouse.id(moved.name()))))
+                  .hasMessageContainingAll(moved.name(), "icestream.max-resolve-rows");
+            })
+        .filter(test -> test.getDisplayName().equals(MOVING_KEYS));
   }
 
   private static Stream<DynamicTest> parity(BiConsumer<Case, Table> check, String... properties) {

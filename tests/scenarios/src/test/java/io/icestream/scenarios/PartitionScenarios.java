@@ -3,6 +3,7 @@ package io.icestream.scenarios;
 import static io.icestream.harness.Message.create;
 import static io.icestream.harness.Message.delete;
 import static io.icestream.harness.Message.json;
+import static io.icestream.harness.Message.tombstone;
 import static io.icestream.harness.Message.update;
 import static io.icestream.scenarios.WriteModeScenarios.COLUMNS;
 import static io.icestream.scenarios.WriteModeScenarios.row;
@@ -63,6 +64,7 @@ final class PartitionScenarios implements Scenarios {
             .send(json("{'id':1,'ship to':{'zip-code':7}}"), json("{'id':2,'ship to':{}}"))
             .boundaries(0, 1),
         oddType("time", "time", "'12:13:14'"),
+        oddType("fixed", "fixed[2]", "'AQI='"),
         regional("partition_v1")
             .append()
             .formatVersion(1)
@@ -71,6 +73,14 @@ final class PartitionScenarios implements Scenarios {
         moves(regional("move_upsert").upsert("id", "region").debezium()),
         moves(regional("move_changelog").changelog("id")),
         moves(regional("move_changelog_v3").changelog("id")).formatVersion(3).boundaries(1, 2),
+        regional("move_upsert_kafka_changelog")
+            .changelog("id")
+            .format("json")
+            .upsertKafka()
+            .stamped()
+            .send(keyed(1, "eu", "a"), keyed(2, "eu", "b"), keyed(1, "us", "c"))
+            .send(tombstone("{'id':2}"), keyed(1, "asia", "d"))
+            .expect("1, 'asia', 'd'"),
         regional("key_in_two_partitions")
             .changelog("id")
             .stamped()
@@ -102,7 +112,7 @@ final class PartitionScenarios implements Scenarios {
         .boundaries(0, 3);
   }
 
-  /** For a type that not every engine has. */
+  /** For a type that some engines lack, or that manifests store in a way of its own. */
   private static Scenario oddType(String name, String type, String value) {
     String row = "{'id':1,'x':" + value + "}";
     return new Scenario("partition_by_" + name, "id long, x " + type)
@@ -118,6 +128,10 @@ final class PartitionScenarios implements Scenarios {
 
   private static String regional(int id, String region, String v) {
     return "{'id':%d,'region':'%s','v':'%s'}".formatted(id, region, v);
+  }
+
+  private static Message keyed(int id, String region, String v) {
+    return json(regional(id, region, v)).withKey("{'id':%d}".formatted(id));
   }
 
   private static Scenario moves(Scenario scenario) {
