@@ -20,7 +20,7 @@ use instances::INSTANCES;
 use storage::JavaStorage;
 
 /// Raised together with `NativeCall`'s own whenever a method that crosses over changes.
-const INTERFACE_VERSION: jint = 2;
+const INTERFACE_VERSION: jint = 3;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_icestream_NativeCall_interfaceVersion(_: EnvUnowned<'_>, _: JClass<'_>) -> jint {
@@ -114,6 +114,21 @@ extern "system" fn Java_io_icestream_NativeCall_nativeRealMetadata<'l>(
     guard(env, &call, |env| {
         let location = icestream_core::path::real_metadata(&path.try_to_string(env)?)?;
         Ok(location.map(|location| env.new_string(location)).transpose()?.unwrap_or_default())
+    })
+}
+
+/// Returns the number of snapshots that the ledger gained.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_icestream_NativeCall_nativeRecord<'l>(
+    env: EnvUnowned<'l>,
+    call: JObject<'l>,
+    instance: jlong,
+    location: JString<'l>,
+    metadata: JByteArray<'l>,
+) -> jlong {
+    guard(env, &call, |env| {
+        let (location, metadata) = (location.try_to_string(env)?, env.convert_byte_array(&metadata)?);
+        Ok(INSTANCES.get(instance)?.record(&JavaStorage { env, call: &call }, &location, &metadata)? as jlong)
     })
 }
 

@@ -29,7 +29,7 @@ pub fn branches(session: &mut Session, database: Database) -> Result<Vec<Branch>
 /// Enters the commit. `None` if it is from before the tables were made.
 pub fn head_row(session: &mut Session, database: Database, hash: &str) -> Result<Option<HeadRow>> {
     session.enter(database, hash)?;
-    match session.rows::<i32>("SELECT version FROM head").as_deref() {
+    match session.rows::<i32>("SELECT `version` FROM head").as_deref() {
         Err(error) if error.to_string().contains("table not found") => return Ok(None),
         Err(error) => return Err(error.clone()),
         Ok([]) => return Ok(None),

@@ -1,6 +1,6 @@
 CREATE TABLE IF NOT EXISTS head (
     id              INT           NOT NULL PRIMARY KEY,
-    version         INT           NOT NULL,
+    `version`       INT           NOT NULL,
     snapshot_id     BIGINT,
     sequence_number BIGINT        NOT NULL,
     key_columns     VARCHAR(1024) NOT NULL,

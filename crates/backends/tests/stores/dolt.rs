@@ -51,7 +51,9 @@ fn an_index_of_version_1_is_read_and_extended_and_a_newer_one_is_refused() {
     assert_eq!(index.look_up(&found.commit, &[b"k"]).unwrap(), [row(b"k", 1, 4)]);
     add(&index, database, Some(&found.commit), change(3));
 
-    execute(&format!("USE {database};\nUPDATE head SET version = 2;\nCALL DOLT_COMMIT('-a', '-m', 'newer')"));
+    execute(&format!(
+        "USE {database};\nUPDATE head SET `version` = 2;\nCALL DOLT_COMMIT('-a', '-m', 'newer')"
+    ));
     assert!(index.nearest(database, &[3]).unwrap_err().to_string().contains("version 2"));
 }
 
@@ -105,12 +107,7 @@ fn tls_is_as_the_url_says() {
     let works = |host: &str, query: &str| {
         index_as(&format!("root@{host}"), query).databases(new_database().table).is_ok()
     };
-    let trusted = |mode| format!("sslmode={mode}&sslrootcert={}", SERVER.certificate);
-    assert!(works("127.0.0.1", "sslmode=require"));
-    assert!(works("localhost", &trusted("verify-full")));
-    assert!(works("127.0.0.1", &trusted("verify-ca")));
-    assert!(!works("127.0.0.1", &trusted("verify-full")), "the certificate names only localhost");
-    assert!(!works("localhost", "sslmode=verify-full"), "the system does not trust the certificate");
+    SERVER.check_tls(works);
 }
 
 #[test]

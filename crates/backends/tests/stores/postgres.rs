@@ -97,12 +97,7 @@ fn tls_is_as_the_url_says() {
     let works = |host: &str, query: &str| {
         database.ledger_as(&format!("postgres:s3cret@{host}"), query).nearest(&book(), &[1]).is_ok()
     };
-    let trusted = |mode| format!("sslmode={mode}&sslrootcert={}", SERVER.certificate);
-    assert!(works("127.0.0.1", "sslmode=require"));
-    assert!(works("localhost", &trusted("verify-full")));
-    assert!(works("127.0.0.1", &trusted("verify-ca")));
-    assert!(!works("127.0.0.1", &trusted("verify-full")), "the certificate names only localhost");
-    assert!(!works("localhost", "sslmode=verify-full"), "the system does not trust the certificate");
+    SERVER.check_tls(works);
 }
 
 #[test]

@@ -12,7 +12,7 @@ const TETHER: &str = r#"exec 3<&0; (read -r _ <&3; kill -9 $$) 2>/dev/null & exe
 
 pub struct Server {
     pub port: u16,
-    pub certificate: String,
+    certificate: String,
     _process: Child,
 }
 
@@ -33,6 +33,16 @@ impl Server {
             std::thread::sleep(Duration::from_millis(50));
         }
         Self { port, certificate: file("pem").display().to_string(), _process: process }
+    }
+
+    /// `works` tries a host with a URL's query.
+    pub fn check_tls(&self, works: impl Fn(&str, &str) -> bool) {
+        let trusted = |mode| format!("sslmode={mode}&sslrootcert={}", self.certificate);
+        assert!(works("127.0.0.1", "sslmode=require"));
+        assert!(works("localhost", &trusted("verify-full")));
+        assert!(works("127.0.0.1", &trusted("verify-ca")));
+        assert!(!works("127.0.0.1", &trusted("verify-full")), "the certificate names only localhost");
+        assert!(!works("localhost", "sslmode=verify-full"), "the system does not trust the certificate");
     }
 }
 

@@ -51,6 +51,7 @@ public final class IceStreamFileIO
 
   private transient NativeHandle handle;
   private transient OffsetStamper stamper;
+  private transient LedgerFeed feed;
 
   /** Catalogs call this, and then {@link #initialize}. */
   public IceStreamFileIO() {}
@@ -68,6 +69,7 @@ public final class IceStreamFileIO
       handle();
     }
     delegate = loadDelegate();
+    feed = null;
   }
 
   @Override
@@ -83,6 +85,7 @@ public final class IceStreamFileIO
   @Override
   public OutputFile newOutputFile(String path) {
     requireWriter("write", path);
+    feed().creating(path);
     return stamper().newOutputFile(path, delegate().newOutputFile(path));
   }
 
@@ -171,6 +174,7 @@ public final class IceStreamFileIO
   // A real file must keep its own class: Iceberg's readers have fast paths for HadoopInputFile.
   private InputFile inputFile(String path, Supplier<InputFile> real) {
     if (writer) {
+      feed().opening(path);
       return stamper().newInputFile(path, real.get());
     }
     if (VirtualPath.isVirtual(path)) {
@@ -224,6 +228,13 @@ public final class IceStreamFileIO
       stamper = new OffsetStamper(properties);
     }
     return stamper;
+  }
+
+  private synchronized LedgerFeed feed() {
+    if (feed == null) {
+      feed = new LedgerFeed(properties, delegate());
+    }
+    return feed;
   }
 
   private SupportsPrefixOperations prefixOperations() {

@@ -18,7 +18,7 @@ final class NativeCall {
   private static final Logger LOG = LoggerFactory.getLogger("io.icestream");
 
   /** Raised together with the library's own whenever a method that crosses over changes. */
-  private static final int INTERFACE_VERSION = 2;
+  private static final int INTERFACE_VERSION = 3;
 
   private static final long WHOLE_FILE = -1;
 
@@ -67,6 +67,10 @@ final class NativeCall {
     return run(null, call -> call.nativeRealMetadata(virtualPath));
   }
 
+  static void record(long instance, Storage storage, String location, byte[] metadata) {
+    run(storage, call -> call.nativeRecord(instance, location, metadata));
+  }
+
   /** For benchmarks and tests: the size of the caches, and what has been asked of Kafka. */
   static Map<String, Long> counters() {
     return run(null, NativeCall::nativeCounters)
@@ -110,6 +114,8 @@ final class NativeCall {
   private native byte[] nativeOpen(long instance, String path);
 
   private native String nativeRealMetadata(String virtualPath);
+
+  private native long nativeRecord(long instance, String location, byte[] metadata);
 
   private native String nativeCounters();
 

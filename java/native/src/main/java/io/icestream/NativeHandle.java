@@ -51,6 +51,11 @@ final class NativeHandle implements AutoCloseable {
     return NativeCall.open(share.instance, storage, path);
   }
 
+  /** Brings the ledger up to a real metadata file that has been committed. */
+  void record(Storage storage, String location, byte[] metadata) {
+    NativeCall.record(share.instance, storage, location, metadata);
+  }
+
   /** A call that races with this one succeeds, as the instance lingers. A far later one throws. */
   @Override
   public void close() {
