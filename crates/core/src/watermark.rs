@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use self::columns::Scanner;
 pub use self::doubt::Doubt;
 use self::history::History;
-use crate::binding::{Binding, StartOffsets, WriteMode};
+use crate::binding::{Binding, StartOffsets};
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::ledger::recall::Recall;
@@ -101,6 +101,7 @@ impl Evidence {
         };
         if let Some(stamp) = &search.stamp {
             check_topics(metadata, binding, stamp, &start, search.names_every_topic)?;
+            check_one_writer(call, binding, stamp, &unrecorded[search.snapshots_after + 1..])?;
         }
         let stamped = search.stamp.is_some() || base.is_some_and(|base| base.source == Source::Stamp);
         let shown = search.stamp.or_else(|| base.map(|base| base.offsets.clone())).unwrap_or_default();
@@ -124,7 +125,7 @@ impl Evidence {
         let has_floor = stamped || !shown.is_empty() || binding.start_offsets.is_some() || !has_rows;
         let floor_is_in_sight = stamped || base.is_some() || history.whole;
         let is_lower_bound = base.is_some_and(|base| base.source == Source::LowerBound);
-        let scope = columns::Scope { history, since_stamp: since, base, floor: &floor };
+        let scope = columns::Scope { history, since_stamp: since, base };
         if let Some(mut found) = columns::find(call, metadata, binding, &scope)?
             && (!found.offsets.is_empty() || (has_floor && floor_is_in_sight && !is_lower_bound))
         {
@@ -135,7 +136,7 @@ impl Evidence {
             // Offsets from before an expired start may be another topic's, so the sink's own replace them.
             let replaced = !stamped && binding.start_snapshot_id.is_some() && !history.whole;
             let stays = |(topic, partition, _): &(&str, i32, i64)| {
-                !replaced || found.offsets.get(topic, *partition).is_none()
+                !replaced || found.fresh.get(topic, *partition).is_none()
             };
             let mut shown: Offsets = shown.iter().filter(stays).collect();
             shown.raise_all(&found.offsets);
@@ -160,14 +161,9 @@ impl Evidence {
                 let which = unstamped
                     .map_or("an earlier snapshot".into(), |it| format!("snapshot {}", it.snapshot_id));
                 let cause = format!("the sink committed {which} with no stamp{why_no_stamp}");
-                match since.iter().find(|snapshot| history.is_foreign(snapshot)) {
-                    _ if binding.write_mode != WriteMode::Upsert => cause,
+                match history::harm_of_replay(call, metadata, binding, since)? {
                     None => return Ok(plain(Source::LowerBound)),
-                    Some(Snapshot { snapshot_id, .. }) => {
-                        format!(
-                            "{cause}, and replaying the topic could undo what snapshot {snapshot_id} changed"
-                        )
-                    }
+                    Some(harm) => format!("{cause}, and replaying the topic {harm}"),
                 }
             }
         };
@@ -197,6 +193,28 @@ pub fn check_topic_id(
         restart_statement(metadata, &"earliest")
     );
     Err(Error::new(ErrorKind::Tail, message))
+}
+
+/// Refuses a stamp that lacks a bound topic which an older one has. That topic would start over.
+fn check_one_writer(
+    call: Call<'_>,
+    binding: &Binding,
+    stamp: &Offsets,
+    mut older: &[&Snapshot],
+) -> Result<()> {
+    let lacking: Vec<&String> = binding.topics.iter().filter(|topic| !stamp.names(topic)).collect();
+    while !lacking.is_empty()
+        && let stamp::Search { stamp: Some(before), snapshots_after, .. } = stamp::nearest(call, older)?
+    {
+        if let Some(topic) = lacking.iter().find(|topic| before.names(topic)) {
+            return Err(Error::config(format!(
+                "its newest stamp, {stamp}, lacks topic {topic}, which an older one has. One job must write all \
+                 of icestream.topic, and stamp them all. If no job reads {topic} any more, take it out of that"
+            )));
+        }
+        older = &older[snapshots_after + 1..];
+    }
+    Ok(())
 }
 
 /// Refuses a binding to a topic that the sink does not read, all of which would pass for a tail.

@@ -25,6 +25,7 @@ pub struct Snapshot {
     pub snapshot_id: i64,
     pub parent_snapshot_id: Option<i64>,
     pub timestamp_ms: i64,
+    pub schema_id: Option<i64>,
     pub manifest_list: Option<String>,
     /// Early v1 snapshots have these instead of a list.
     #[serde(default)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use self::highest::Scanner;
 use super::Doubt;
 use super::history::{self, History};
-use crate::binding::{Binding, WriteMode};
+use crate::binding::Binding;
 use crate::call::Call;
 use crate::ledger::Entry;
 use crate::ledger::recall::Recall;
@@ -24,14 +24,13 @@ pub struct Scope<'a> {
     pub since_stamp: &'a [&'a Snapshot],
     /// The ledger's entry, if no stamp is newer. The files that it covers are not looked at.
     pub base: Option<&'a Entry>,
-    pub floor: &'a Offsets,
 }
 
 pub struct Found {
     pub offsets: Offsets,
     pub doubts: Vec<Doubt>,
     /// What the retained sink commits wrote. Nothing older can be past it.
-    fresh: Offsets,
+    pub fresh: Offsets,
 }
 
 impl Found {
@@ -63,7 +62,7 @@ pub fn find(
     scope: &Scope<'_>,
 ) -> Result<Option<Found>> {
     let Some(scanner) = Scanner::new(metadata, binding)? else { return Ok(None) };
-    let Scope { since_stamp, base, floor, .. } = *scope;
+    let Scope { since_stamp, base, .. } = *scope;
     let unrecorded = base.map(|_| History { snapshots: since_stamp.to_vec(), whole: true });
     let history = unrecorded.as_ref().unwrap_or(scope.history);
     let operations: HashMap<i64, &str> =
@@ -77,14 +76,12 @@ pub fn find(
     let files = manifests.iter().flat_map(|manifest| &manifest.live).filter(brings_rows);
     let files = files.filter(|file| seen.insert(file.id));
 
-    // A rewritten file may carry offsets from before the start, even those of another topic.
-    let writes_anew =
-        |snapshot: &&&Snapshot| history::is_sink_commit(snapshot) || snapshot.operation() == "append";
-    let writers: HashSet<i64> =
-        history.snapshots.iter().filter(writes_anew).map(|snapshot| snapshot.snapshot_id).collect();
-    let (fresh, others): (Vec<&TableFile>, Vec<&TableFile>) =
-        files.partition(|file| writers.contains(&file.snapshot_id));
-    let fresh = scanner.highest(call, fresh, Offsets::default())?;
+    // A rewritten or re-inserted row may carry an offset from before the start, even one of another topic.
+    let by_sink = history.snapshots.iter().filter(|snapshot| history::is_sink_commit(snapshot));
+    let by_sink: HashSet<i64> = by_sink.map(|snapshot| snapshot.snapshot_id).collect();
+    let (mut sink_files, mut others): (Vec<&TableFile>, Vec<&TableFile>) =
+        files.partition(|file| by_sink.contains(&file.snapshot_id));
+    let fresh = scanner.highest(call, sink_files.clone(), Offsets::default())?;
 
     let sink_commits: Vec<&&Snapshot> = since_stamp
         .iter()
@@ -98,18 +95,25 @@ pub fn find(
 
     let offsets = match binding.start_snapshot_id {
         None => scanner.highest(call, others, fresh.next.clone())?.next,
-        Some(_) if history.whole => fresh.next.clone(),
+        Some(_) if history.whole => {
+            others.retain(|file| operations.get(&file.snapshot_id) == Some(&"append"));
+            scanner.highest(call, others, fresh.next.clone())?.next
+        }
         Some(_) => {
             scanner.highest(call, others, Offsets::default())?.next.iter().chain(fresh.next.iter()).collect()
         }
     };
     let mut doubts = Vec::new();
-    if let Some(at) = unfilled.filter(|_| binding.write_mode != WriteMode::Upsert) {
+    if let Some(at) = unfilled
+        && history::harm_of_replay(call, metadata, binding, since_stamp)?.is_some()
+    {
         let cause = format!(
             "the sink committed snapshot {} before it filled the offset columns",
             sink_commits[at].snapshot_id
         );
-        let settled = offsets.iter().chain(floor.iter()).collect();
+        let newer: HashSet<i64> = sink_commits[..at].iter().map(|snapshot| snapshot.snapshot_id).collect();
+        sink_files.retain(|file| newer.contains(&file.snapshot_id));
+        let settled = scanner.highest(call, sink_files, Offsets::default())?.next;
         doubts.push(Doubt::everywhere(settled, cause));
     }
     if let Some(oldest) =

@@ -1,7 +1,12 @@
 //! The stretch of the head's ancestry that counts as evidence, and who made each snapshot in it.
 
+use std::collections::BTreeSet;
+
 use super::restart_statement;
 use super::stamp::SUMMARY_KEY;
+use crate::binding::{Binding, WriteMode};
+use crate::call::Call;
+use crate::table::manifest_list::ManifestList;
 use crate::table::metadata::{Metadata, Snapshot};
 use crate::{Error, Result};
 
@@ -69,11 +74,37 @@ impl<'a> History<'a> {
     pub fn place(&self, id: i64) -> Option<usize> {
         self.ids().iter().position(|known| *known == id)
     }
+}
 
-    /// Whether somebody other than the sink changed rows in it. The table's first snapshot is where rows begin.
-    pub fn is_foreign(&self, snapshot: &Snapshot) -> bool {
+/// What could go wrong if the records that these snapshots committed were played again. `None` if nothing.
+pub fn harm_of_replay(
+    call: Call<'_>,
+    metadata: &Metadata,
+    binding: &Binding,
+    snapshots: &[&Snapshot],
+) -> Result<Option<String>> {
+    if binding.write_mode != WriteMode::Upsert {
+        return Ok(Some("could double rows".to_owned()));
+    }
+    // The table's first snapshot is where its rows begin.
+    let is_foreign = |snapshot: &&&Snapshot| {
         !is_sink_commit(snapshot)
             && snapshot.operation() != "replace"
             && snapshot.parent_snapshot_id.is_some()
+    };
+    if let Some(foreign) = snapshots.iter().find(is_foreign) {
+        return Ok(Some(format!("could undo what snapshot {} changed", foreign.snapshot_id)));
     }
+    let mut spec_ids = BTreeSet::new();
+    for commit in snapshots.iter().filter(|snapshot| is_sink_commit(snapshot) && added_files(snapshot)) {
+        if commit.schema_id.is_some_and(|id| id != metadata.schemas.current_id()) {
+            return Ok(Some("could give other values, since the schema has changed".to_owned()));
+        }
+        if metadata.specs.len() > 1 {
+            let list = ManifestList::of(call, Some(commit))?;
+            let added = list.manifests.iter().filter(|manifest| manifest.has_files_added_by(commit));
+            spec_ids.extend(added.map(|manifest| manifest.spec_id));
+        }
+    }
+    Ok((spec_ids.len() > 1).then(|| "could double rows, since the partitioning has changed".to_owned()))
 }
