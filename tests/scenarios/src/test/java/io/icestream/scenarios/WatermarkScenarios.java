@@ -17,6 +17,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.apache.iceberg.DataFile;
 import org.apache.iceberg.Table;
+import org.apache.iceberg.types.Types.StringType;
 
 /** Each source of the watermark, and the histories in which none can be trusted. */
 final class WatermarkScenarios implements Scenarios {
@@ -89,6 +90,27 @@ final class WatermarkScenarios implements Scenarios {
         outdatedStamp(new Scenario("outdated_stamp_and_a_delete", COLUMNS).upsert("id"))
             .then(table -> TableFiles.delete(table, equal("id", 1)))
             .expectError(START_OFFSETS),
+        outdatedStamp(new Scenario("outdated_stamp_and_a_new_column", COLUMNS).upsert("id"))
+            .then(table -> table.updateSchema().addColumn("more", StringType.get()).commit())
+            .expectError("schema has changed"),
+        outdatedStamp(new Scenario("outdated_stamp_and_a_new_spec", COLUMNS).upsert("id"))
+            .then(table -> table.updateSpec().addField("id").commit())
+            .send(rows(3, 4))
+            .commit()
+            .expectError("partitioning has changed"),
+        appendTable("offset_columns_filled_late")
+            .property(START_OFFSETS, "{\"offset_columns_filled_late\":{\"0\":0,\"1\":0}}")
+            .then(WatermarkScenarios::sinkCommitWithoutOffsets)
+            .send(rows(0, 1))
+            .commit()
+            .send(json(row(2, "b")).toPartition(1))
+            .boundaries(0)
+            .expectError("before it filled the offset columns"),
+        appendTable("stamp_drops_a_topic")
+            .stamped()
+            .send(json(row(1, "a")), json(row(2, "b")).toTopic(1))
+            .then(table -> stamp(table, "{\"stamp_drops_a_topic\":{\"0\":1}}"))
+            .expectError("which an older one has"),
         outdatedStamp(appendTable("outdated_stamp_append")).expectError(START_OFFSETS),
         appendTable("outdated_start_offsets")
             .unrecorded()
@@ -148,6 +170,11 @@ final class WatermarkScenarios implements Scenarios {
   private static void backfill(Table table) {
     DataFile old = TableFiles.of(table).data(TableFiles.row(9L, "old", null, null));
     table.newAppend().appendFile(old).commit();
+  }
+
+  private static void sinkCommitWithoutOffsets(Table table) {
+    DataFile file = TableFiles.of(table).data(TableFiles.row(9L, "old", null, null));
+    table.newAppend().set("flink.job-id", "earlier").appendFile(file).commit();
   }
 
   private static void hideLastTwoRows(Table table) {
