@@ -17,6 +17,7 @@ import java.util.stream.DoubleStream;
 public final class ScanBenchmark {
   private static final int PAIRS = 11;
   private static final int FEW_PAIRS = 5;
+  private static final int TAIL = 1_000_000;
   private static final String HAND_WRITTEN =
       """
       (WITH parsed AS (
@@ -48,6 +49,7 @@ public final class ScanBenchmark {
   private void run() {
     report.group("deletes", this::deletes);
     report.group("tail", this::tail);
+    report.group("hand-written", this::handWritten);
     report.group("light", this::lightlyUpdated);
     report.group("text", () -> other("A text key", Shape.of(2_000_000, 20, 10_000).withTextKey()));
     report.group(
@@ -80,10 +82,10 @@ public final class ScanBenchmark {
     orders.checkAgainstStock(spark, "stock");
   }
 
-  private void tail() {
+  private void handWritten() {
     Orders orders = warmedUp(Shape.HEADLINE);
     String topic = orders.bind();
-    orders.produce(1_000_000);
+    orders.produce(TAIL);
     spark.query(
         "CREATE TEMPORARY VIEW topic USING kafka OPTIONS (subscribe '%s', kafka.bootstrap.servers '%s')"
             .formatted(topic, Kafka.shared().address()));
@@ -94,13 +96,19 @@ public final class ScanBenchmark {
     Pairs.of(1, first, handWritten);
     Pairs pairs = Pairs.of(3, first, handWritten);
     report.ratio("A tail of 1M upserts, first query", pairs, "hand-written", 0.25);
+  }
+
+  private void tail() {
+    Orders orders = warmedUp(Shape.HEADLINE);
+    orders.bind();
+    orders.produce(TAIL);
+    orders.query(spark, "live");
     Pairs cold = againstCompacted(FEW_PAIRS, orders, this::emptyCaches);
-    report.ratio("The same", cold, "compacted");
+    report.ratio("A tail of 1M upserts, first query", cold, "compacted");
     chart.put("IceStream, 1M records in Kafka, first query", cold.ratio());
 
     Runnable produce = () -> orders.produce(1000);
     headline("1M records in Kafka, 1,000 new", againstCompacted(PAIRS, orders, produce), 1.5);
-    chart.put("Hand-written union with Kafka", cold.ratio() / pairs.ratio());
 
     double[] delays = DoubleStream.generate(() -> freshness(orders)).limit(PAIRS).toArray();
     report.figure(
