@@ -29,10 +29,7 @@ final class Model {
   /** One text for each region, with its count and its sum. */
   List<String> answer() {
     return IntStream.range(0, counts.length)
-        .mapToObj(
-            at ->
-                "%s %d %d"
-                    .formatted(Order.REGIONS.get(at), counts[at], cents[at]))
+        .mapToObj(at -> "%s %d %d".formatted(Order.REGIONS.get(at), counts[at], cents[at]))
         .toList();
   }
 

@@ -144,10 +144,7 @@ public final class Orders {
   }
 
   private static List<String> plain(List<String> rows) {
-    return rows.stream()
-        .map(row -> row.replaceAll("[^a-z0-9]+", " ").strip())
-        .sorted()
-        .toList();
+    return rows.stream().map(row -> row.replaceAll("[^a-z0-9]+", " ").strip()).sorted().toList();
   }
 
   private Table copyOfKept(String name, Consumer<Commits> write) {

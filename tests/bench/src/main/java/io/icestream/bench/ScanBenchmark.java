@@ -123,9 +123,7 @@ public final class ScanBenchmark {
     String sql =
         "SELECT * FROM %s WHERE id = %d AND amount = %s"
             .formatted(
-                Orders.in("live", orders.table()),
-                orders.last().id(),
-                orders.last().cents());
+                Orders.in("live", orders.table()), orders.last().id(), orders.last().cents());
     return time(() -> assertThat(spark.query(sql)).hasSize(1));
   }
 
