@@ -15,6 +15,7 @@ abstract class ContinuousLoad {
     SinkTable sink = new SinkTable(Feed.ofAppends("load_appends"), Lake.hadoop());
     try (WriterJob job = new WriterJob(sink)) {
       readUnderLoad(job, sink);
+      sink.checkStamps();
       maintainWhileIdle(job, sink);
     }
   }
@@ -26,6 +27,7 @@ abstract class ContinuousLoad {
       job.sinkV2().set("execution.checkpointing.snapshot-compression", "true");
       readUnderLoad(job, sink);
     }
+    sink.checkStamps();
   }
 
   private static void readUnderLoad(WriterJob job, SinkTable sink) {
@@ -43,7 +45,6 @@ abstract class ContinuousLoad {
     sink.feed.pause();
     job.await("the sink has caught up", sink::hasCaughtUp);
     sink.checkLiveRead();
-    sink.checkStamps();
   }
 
   private static void readUntil(long commits, WriterJob job, SinkTable sink) {

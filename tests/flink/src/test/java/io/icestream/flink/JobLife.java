@@ -83,7 +83,7 @@ abstract class JobLife {
 
     List<Snapshot> commits = sink.commits();
     assertThat(SinkTable.jobOf(commits.get(committed))).isEqualTo(second.id());
-    sink.feed.pause();
+    job.close();
     sink.checkStamps();
   }
 }

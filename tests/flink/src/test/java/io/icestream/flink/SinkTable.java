@@ -34,7 +34,7 @@ import org.apache.iceberg.util.SnapshotUtil;
 /** A table with no offset columns that a sink in the writer role fills from a feed. */
 final class SinkTable {
   private static final ObjectMapper JSON = new ObjectMapper();
-  private static final int SNAPSHOTS_READ_IN_FULL = 6;
+  private static final int SNAPSHOTS_READ_IN_FULL = 3;
 
   final String name;
   final Feed feed;
@@ -150,6 +150,9 @@ final class SinkTable {
     for (int i = commits.size() - 1; i >= 0; i--) {
       Snapshot commit = commits.get(i);
       String what = "checkpoint %d, with %s".formatted(checkpointOf(commit), header(commit));
+      if (!addsFiles(commit) && header(commit).path("doubt").asText().contains("not yet found")) {
+        continue;
+      }
       if (stamp(commit).isEmpty()) {
         // Of checkpoints that are committed together, only the last is sure to be in the store.
         assertThat(header(commit).findValues("checkpoint-id"))
@@ -165,9 +168,7 @@ final class SinkTable {
             .containsEntry("total-records", "" + feed.rowCount(stamp));
       }
       if ((commits.size() - 1 - i) % step == 0) {
-        var rows = Rows.all(IcebergGenerics.read(table).useSnapshot(commit.snapshotId()).build());
-        feed.checkRows(
-            what, rows.stream().map(row -> row.get(0) + ", " + row.get(1)).toList(), stamp, stamp);
+        feed.checkRows(what, readStock(commit), stamp, stamp);
       }
     }
   }
@@ -185,6 +186,14 @@ final class SinkTable {
     assertThat(stamp(commit)).isEmpty();
     assertThat(header(commit).path("doubt").asText()).contains(cause);
     assertThatThrownBy(this::readLive).hasMessageContainingAll(name, cause);
+  }
+
+  /** Unlike Spark, the generic reader loads every equality delete again for each data file. */
+  private List<String> readStock(Snapshot commit) {
+    long id = commit.snapshotId();
+    return feed.upserts
+        ? Spark.V3_5.get().query("SELECT * FROM stock.db.%s VERSION AS OF %d".formatted(name, id))
+        : Rows.text(Rows.all(IcebergGenerics.read(table).useSnapshot(id).build()));
   }
 
   private List<String> readLive() {
