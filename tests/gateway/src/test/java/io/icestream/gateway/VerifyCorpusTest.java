@@ -7,9 +7,11 @@ import io.icestream.harness.Case;
 import io.icestream.harness.Corpus;
 import io.icestream.harness.Rows;
 import io.icestream.harness.Scenario;
+import io.icestream.harness.Warehouse;
 import java.util.List;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.apache.iceberg.Table;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 
@@ -31,8 +33,14 @@ class VerifyCorpusTest {
   private static void check(Scenario scenario) {
     List<Case> cases = Corpus.cases(scenario);
     Case last = cases.get(cases.size() - 1);
-    assumeFalse(last.mustFail() || Rows.of(last.table()).isEmpty(), "There is no row to compare");
-    Command verify = Command.run(Command.withKafka(), "verify", last.table().location());
+    // Where no case has a committed row, the oracle's copy has them all.
+    String oracle = last.name() + "_oracle";
+    boolean useOracle =
+        last.table().currentSnapshot() == null
+            && Warehouse.stock().tableExists(Warehouse.id(oracle));
+    Table table = useOracle ? Warehouse.load(oracle) : last.table();
+    assumeFalse(last.mustFail() || Rows.of(table).isEmpty(), "There is no row to compare");
+    Command verify = Command.run(Command.withKafka(), "verify", table.location());
     assertThat(verify.exit()).as("%s", verify).isZero();
   }
 }
