@@ -6,6 +6,7 @@ import io.trino.spi.ErrorType;
 import io.trino.spi.StandardErrorCode;
 import io.trino.spi.TrinoException;
 import java.util.function.Supplier;
+import org.apache.iceberg.exceptions.RESTException;
 
 /** Failures as Trino wants them. It would hide any other exception behind a message of its own. */
 final class Failures {
@@ -32,6 +33,17 @@ final class Failures {
                 + " Put icestream-trino.jar in the plugin/iceberg folder of Trino 476 or 483",
             catalog, reason),
         cause);
+  }
+
+  /** Trino keeps a REST catalog's answer out of its message, and the gateway's has the way out. */
+  static TrinoException withCatalogsReason(TrinoException failure) {
+    for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {
+      if (cause instanceof RESTException) {
+        String message = failure.getMessage() + ": " + cause.getMessage();
+        return new TrinoException(failure::getErrorCode, message, cause);
+      }
+    }
+    return failure;
   }
 
   static <T> T translating(Supplier<T> libraryCall) {

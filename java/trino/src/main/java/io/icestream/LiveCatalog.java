@@ -5,8 +5,10 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.icestream.IceStreamException.Kind;
 import io.trino.plugin.iceberg.IcebergFileSystemFactory;
 import io.trino.plugin.iceberg.catalog.TrinoCatalog;
+import io.trino.spi.TrinoException;
 import io.trino.spi.connector.ConnectorSession;
 import io.trino.spi.connector.SchemaTableName;
+import java.lang.reflect.InvocationTargetException;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
@@ -42,7 +44,14 @@ final class LiveCatalog implements Decorator {
   @Override
   public Object call(String method, Object[] arguments, Callable<Object> stock) throws Exception {
     if (method.equals("loadTable")) {
-      BaseTable real = (BaseTable) stock.call();
+      BaseTable real;
+      try {
+        real = (BaseTable) stock.call();
+      } catch (InvocationTargetException e) {
+        throw e.getCause() instanceof TrinoException failure
+            ? Failures.withCatalogsReason(failure)
+            : e;
+      }
       return live((ConnectorSession) arguments[0], (SchemaTableName) arguments[1], real);
     }
     if (!READS.matcher(method).matches()) {
