@@ -1,8 +1,12 @@
 package io.icestream.trino;
 
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.abort;
+
 import io.icestream.harness.Case;
 import io.icestream.harness.Corpus;
 import io.icestream.harness.Scenario;
+import io.icestream.harness.Workspace;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
@@ -23,10 +27,29 @@ public final class TrinoParity {
     ExecutorService threads = Executors.newFixedThreadPool(AT_A_TIME);
     List<DynamicTest> tests =
         Corpus.scenarios().stream()
-            .map(each -> test(each, threads.submit(() -> check.accept(Corpus.cases(each)))))
+            .map(each -> test(each, threads.submit(() -> run(each, check))))
             .toList();
     threads.shutdown();
     return tests.stream();
+  }
+
+  private static void run(Scenario scenario, Consumer<List<Case>> check) {
+    List<Case> cases = Corpus.cases(scenario);
+    if (scenario.name().equals("partition_by_fixed")) {
+      skipStockFault(cases.get(cases.size() - 1), "Unsupported iceberg type: fixed");
+    }
+    check.accept(cases);
+  }
+
+  /** Skips only on proof: an ordinary catalog must fail on the committed rows. */
+  private static void skipStockFault(Case committed, String fault) {
+    JdbcTables tables = new JdbcTables();
+    tables.register(committed.table());
+    String catalog = Workspace.unique("without_icestream");
+    Trino.shared().createCatalog(catalog, "iceberg", tables.stockProperties());
+    String sql = "SELECT * FROM %s.db.%s".formatted(catalog, committed.name());
+    assertThatThrownBy(() -> Trino.shared().query(sql)).hasStackTraceContaining(fault);
+    abort("Trino cannot read " + committed.name() + " without IceStream either");
   }
 
   private static DynamicTest test(Scenario scenario, Future<?> outcome) {
