@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class KafkaLogTest {
   @Test
   void abortedAndOpenTransactionsShowOnlyUnderReadUncommitted() {
-    Bound bound = Bound.appending("transactions");
+    Bound bound = Bound.appending("open_transactions");
     bound.send(id(1).aborted());
     awaitStable(bound, 2);
     assertThat(bound.ids()).as("a tail that is all gap").isEmpty();
@@ -59,7 +59,7 @@ class KafkaLogTest {
 
   @Test
   void aTailOfManyResponsesAndTwoSegments() {
-    Bound bound = Bound.appending("long_tail");
+    Bound bound = Bound.appending("many_responses");
     send(bound, Map.of("batch.size", 16_384), 0, 70_000);
     assertThat(bound.ids("icestream.kafka.max.partition.fetch.bytes", "50000"))
         .isEqualTo(LongStream.range(0, 70_000).boxed().toList());
