@@ -28,7 +28,7 @@ interface SparkRefusals extends SparkVersion {
             "ALTER TABLE live.db.orders ADD COLUMN note string",
             "ALTER TABLE live.db.orders SET TBLPROPERTIES ('a' = 'b')",
             "ALTER TABLE live.db.orders CREATE TAG now",
-            "CREATE TABLE live.db.never_created (id bigint) USING iceberg",
+            "CREATE TABLE live.db.refused_in_spark (id bigint) USING iceberg",
             "CALL live.system.rewrite_data_files(table => 'db.orders',"
                 + " options => map('rewrite-all', 'true'))")
         .map(sql -> DynamicTest.dynamicTest(sql, () -> assertRefused(sql, "read-only")));
