@@ -151,13 +151,13 @@ class LedgerTest {
   @Test
   void theGatewayAndAFollowingSyncRecordEachCommit() {
     Pipeline pipeline = new Pipeline(Pipeline.scenario("ledger_follow").append()).send(1, 2, 3);
-    String[] follow = {"sync", "db.missing", "db.ledger_follow", "--follow", "--interval-ms=50"};
+    String[] follow = {"sync", "db.not_there", "db.ledger_follow", "--follow", "--interval-ms=50"};
     try (ChildProcess sync = Command.start(properties, follow)) {
       for (int offset = 1; offset <= 2; offset++) {
         stamp(pipeline, Warehouse.stockProperties(), offset);
         awaitEntry(pipeline, "snapshot_id = " + pipeline.head());
       }
-      assertThat(sync.log()).containsOnlyOnce("Cannot find table db.missing");
+      assertThat(sync.log()).containsOnlyOnce("Cannot find table db.not_there");
     }
 
     int port = Workspace.freePort();
