@@ -25,7 +25,7 @@ public final class GatewayBenchmark {
   private static final int WARM_UP = 500;
   private static final int PAIRS = 300;
   private static final int CLIENTS = 100;
-  private static final int LOADS_EACH = 50;
+  private static final int LOADS_EACH = 10;
 
   private final Report report = new Report("gateway");
 
