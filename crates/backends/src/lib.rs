@@ -27,6 +27,7 @@ pub fn connect(config: Config) -> Result<IceStream> {
     let index = config.index_url.as_ref().map(|url| Dolt::new(url, config.timeout)).transpose()?;
     let ports = Ports {
         topics: Arc::new(Kafka::new(&config)?),
+        registry: None,
         workers: Arc::new(Threads),
         ledger: ledger.map(|ledger| Arc::new(ledger) as _),
         index: index.map(|index| Arc::new(index) as _),

@@ -143,8 +143,14 @@ fn table() -> Files {
 /// Each gives the number of deleted rows.
 fn plan(files: &Files) -> u64 {
     let key_secret = std::array::from_fn(|_| fastrand::u8(..));
-    let ports =
-        Ports { topics: Arc::new(Alone), workers: Arc::new(Alone), ledger: None, index: None, key_secret };
+    let ports = Ports {
+        topics: Arc::new(Alone),
+        registry: None,
+        workers: Arc::new(Alone),
+        ledger: None,
+        index: None,
+        key_secret,
+    };
     let stream = IceStream::new(Config::parse(&BTreeMap::new()).unwrap(), ports);
     let view = stream.load(files, "metadata", &files.0["metadata"]).unwrap().unwrap();
     let view: serde_json::Value = serde_json::from_slice(&view.metadata).unwrap();

@@ -1,4 +1,4 @@
-//! What the core needs from the world: real files, Kafka, threads and the stores.
+//! What the core needs from the world: real files, Kafka, the schema registry, threads and the stores.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -105,6 +105,42 @@ pub trait Topics: Send + Sync {
     ) -> Result<()>;
 }
 
+/// How a message names the schema that it was written with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    Number(i32),
+    Guid([u8; 16]),
+}
+
+/// As in the registry's addresses.
+impl std::fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(id) => write!(f, "{id}"),
+            Self::Guid(bytes) => bytes.iter().enumerate().try_for_each(|(at, byte)| {
+                write!(f, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" })
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegisteredSchema {
+    /// The registry's `schemaType`: `AVRO`, which is also what its absence means, `PROTOBUF` or `JSON`.
+    pub schema_type: String,
+    pub text: String,
+    /// The text of each schema that it refers to, directly or not: once, and after all that it refers to itself.
+    pub references: Vec<String>,
+}
+
+/// A schema registry with Confluent's API.
+pub trait Registry: Send + Sync {
+    /// `None` only when the registry itself says that it has no such schema. Any other failure is an error.
+    ///
+    /// It is called from many threads, once for each segment and schema, so it should keep the schemas it finds.
+    fn schema(&self, id: SchemaId) -> Result<Option<Arc<RegisteredSchema>>>;
+}
+
 /// Threads.
 pub trait Workers: Send + Sync {
     /// Calls `job` once with each number below `jobs`, and returns when all calls have.
@@ -116,6 +152,7 @@ pub trait Workers: Send + Sync {
 /// The ports that all calls share. Storage comes with each call instead.
 pub struct Ports {
     pub topics: Arc<dyn Topics>,
+    pub registry: Option<Arc<dyn Registry>>,
     pub workers: Arc<dyn Workers>,
     pub ledger: Option<Arc<dyn Ledger>>,
     pub index: Option<Arc<dyn Index>>,

@@ -185,6 +185,7 @@ fn process(config: &Config, topic: &Arc<MemoryTopic>, stores: &Option<Arc<Stores
     Rng::with_seed(seed).fill(&mut key_secret);
     let ports = Ports {
         topics: Arc::clone(topic) as _,
+        registry: None,
         workers: Arc::new(ShuffledWorkers(seed)),
         ledger: stores.clone().map(|stores| stores as _),
         index: stores.clone().map(|stores| stores as _),
