@@ -5,7 +5,9 @@
 mod index;
 mod kafka;
 mod ledger;
+pub mod secrets;
 mod store;
+pub mod tls;
 mod workers;
 
 use std::sync::Arc;
@@ -23,8 +25,9 @@ pub fn connect(config: Config) -> Result<IceStream> {
     getrandom::fill(&mut key_secret).map_err(|error| {
         Error::new(ErrorKind::Unavailable, format!("the system gives no random numbers: {error}"))
     })?;
-    let ledger = config.ledger_url.as_ref().map(|url| Postgres::new(url, config.timeout)).transpose()?;
-    let index = config.index_url.as_ref().map(|url| Dolt::new(url, config.timeout)).transpose()?;
+    let ledger =
+        store::url("ledger", &config.ledger)?.map(|url| Postgres::new(&url, config.timeout)).transpose()?;
+    let index = store::url("index", &config.index)?.map(|url| Dolt::new(&url, config.timeout)).transpose()?;
     let ports = Ports {
         topics: Arc::new(Kafka::new(&config)?),
         registry: None,

@@ -3,5 +3,5 @@
 mod address;
 mod pool;
 
-pub use address::{Address, Tls};
+pub use address::{Address, Tls, url};
 pub use pool::{Driver, Link, Pool, explain};

@@ -18,13 +18,18 @@ pub(crate) const NAMES: &[&str] = &[
     "flink.savepoint-dir",
     "gateway",
     "index.url",
+    "index.url.from-env",
+    "index.url.from-file",
     "kafka.",
     "ledger.url",
+    "ledger.url.from-env",
+    "ledger.url.from-file",
     "max-resolve-rows",
     "max-staleness-ms",
     "max-tail-records",
     "native-dir",
     "on-unavailable",
+    "registry.",
     "role",
     "timeout-ms",
 ];
@@ -67,8 +72,10 @@ pub struct Budgets {
 pub struct Config {
     /// The Kafka client's settings, by their own names.
     pub kafka: BTreeMap<String, String>,
-    pub ledger_url: Option<String>,
-    pub index_url: Option<String>,
+    /// Likewise for the schema registry, the ledger and the index. Any may refer to a secret.
+    pub registry: BTreeMap<String, String>,
+    pub ledger: BTreeMap<String, String>,
+    pub index: BTreeMap<String, String>,
     pub role: Role,
     pub delete_format: DeleteFormat,
     pub max_staleness_ms: u64,
@@ -103,8 +110,9 @@ impl Config {
         let answers = [("fail", OnUnavailable::Fail), ("committed", OnUnavailable::Committed)];
         Ok(Self {
             kafka: properties.group("kafka."),
-            ledger_url: properties.text("ledger.url").map(str::to_owned),
-            index_url: properties.text("index.url").map(str::to_owned),
+            registry: properties.group("registry."),
+            ledger: properties.group("ledger."),
+            index: properties.group("index."),
             role: properties.choice("role", &roles)?.unwrap_or(Role::Reader),
             delete_format: properties.choice("delete-format", &formats)?.unwrap_or(DeleteFormat::Vector),
             max_staleness_ms: properties.number("max-staleness-ms")?.unwrap_or(0),
@@ -124,7 +132,7 @@ impl Config {
     }
 
     pub fn has_store(&self) -> bool {
-        self.ledger_url.is_some() || self.index_url.is_some()
+        self.ledger.values().chain(self.index.values()).any(|url| !url.is_empty())
     }
 
     pub fn check_topic(&self, topic: &str) -> Result<()> {

@@ -1,5 +1,7 @@
 //! A store's URL. It may hold a password, so no message quotes it.
 
+use std::collections::BTreeMap;
+
 use icestream_core::{Error, Result};
 use url::Url;
 
@@ -20,6 +22,12 @@ const MODES: [(&str, Tls); 5] = [
     ("verify-ca", Tls::VerifyCa),
     ("verify-full", Tls::VerifyFull),
 ];
+
+/// The URL among the settings of the ledger or the index, if there is one.
+pub fn url(store: &str, settings: &BTreeMap<String, String>) -> Result<Option<String>> {
+    let mut settings = crate::secrets::resolve(&format!("icestream.{store}."), settings)?;
+    Ok(settings.remove("url").filter(|url| !url.is_empty()))
+}
 
 pub struct Address {
     /// For the driver: without `sslmode` and `sslrootcert`.

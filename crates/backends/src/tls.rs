@@ -1,0 +1,134 @@
+//! Whom a client trusts and who it is, from the `ssl.*` settings of Kafka's Java client.
+
+mod store;
+
+use std::collections::BTreeMap;
+
+use icestream_core::{Error, Result};
+use openssl::pkey::{PKey, Private};
+use openssl::x509::X509;
+use reqwest::blocking::ClientBuilder;
+
+use store::{Contents, Source};
+
+pub(crate) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
+pub(crate) const TRUST_FILE: &str = "ssl.truststore.location";
+const TRUST_TEXT: &str = "ssl.truststore.certificates";
+const TRUST_PASSWORD: &str = "ssl.truststore.password";
+pub(crate) const KEY_FILE: &str = "ssl.keystore.location";
+const KEY_TEXT: &str = "ssl.keystore.key";
+const CHAIN_TEXT: &str = "ssl.keystore.certificate.chain";
+pub(crate) const STORE_PASSWORD: &str = "ssl.keystore.password";
+pub(crate) const KEY_PASSWORD: &str = "ssl.key.password";
+
+/// Whether [`Stores::read`] knows the setting. A store's stated type is accepted, but its content decides.
+pub fn is_setting(name: &str) -> bool {
+    let trust = [TRUST_FILE, TRUST_TEXT, TRUST_PASSWORD, "ssl.truststore.type"];
+    let key = [KEY_FILE, KEY_TEXT, CHAIN_TEXT, STORE_PASSWORD, KEY_PASSWORD, "ssl.keystore.type"];
+    name == HOST_CHECK || trust.contains(&name) || key.contains(&name)
+}
+
+/// Everything is PEM. It has no `Debug`, because it holds a key.
+pub struct Stores {
+    /// `None` trusts the system's authorities.
+    pub authorities: Option<String>,
+    pub identity: Option<Identity>,
+    pub checks_host: bool,
+}
+
+pub struct Identity {
+    /// The key's own certificate comes first.
+    pub chain: String,
+    /// PKCS#8, not encrypted.
+    pub key: String,
+}
+
+impl Stores {
+    /// `prefix` comes before the settings' names in messages.
+    pub fn read(prefix: &str, settings: &BTreeMap<String, String>) -> Result<Self> {
+        let checks_host = match settings.get(HOST_CHECK).map(|value| value.to_ascii_lowercase()).as_deref() {
+            None | Some("https") => true,
+            Some("" | "none") => false,
+            Some(_) => {
+                return Err(Error::config(format!(
+                    "{prefix}{HOST_CHECK} must be https, or else empty or none for no check of the host's name"
+                )));
+            }
+        };
+        let source = Source { prefix, settings };
+        Ok(Self { authorities: authorities(&source)?, identity: identity(&source)?, checks_host })
+    }
+
+    pub fn http_client(&self) -> Result<ClientBuilder> {
+        let mut builder = ClientBuilder::new().danger_accept_invalid_hostnames(!self.checks_host);
+        if let Some(authorities) = &self.authorities {
+            builder = builder.tls_built_in_root_certs(false);
+            for authority in
+                reqwest::Certificate::from_pem_bundle(authorities.as_bytes()).map_err(unusable)?
+            {
+                builder = builder.add_root_certificate(authority);
+            }
+        }
+        if let Some(Identity { chain, key }) = &self.identity {
+            let identity = reqwest::Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes());
+            builder = builder.identity(identity.map_err(unusable)?);
+        }
+        Ok(builder)
+    }
+}
+
+/// Fails if the file that `name` gives, for another program to read, is in one of Java's own formats.
+pub fn refuse_java_format(prefix: &str, settings: &BTreeMap<String, String>, name: &str) -> Result<()> {
+    Source { prefix, settings }.refuse_java_format(name)
+}
+
+fn authorities(source: &Source<'_>) -> Result<Option<String>> {
+    let Some(name) = source.one_of(TRUST_FILE, TRUST_TEXT)? else { return Ok(None) };
+    let contents = match name {
+        TRUST_FILE => source.file(name, &[TRUST_PASSWORD])?,
+        _ => source.text(name, &[])?,
+    };
+    if contents.certificates.is_empty() {
+        return Err(source.wrong(name, "holds no certificate. Give it that of the servers' authority"));
+    }
+    certificates_as_pem(&contents.certificates).map(Some)
+}
+
+fn identity(source: &Source<'_>) -> Result<Option<Identity>> {
+    let name = match source.one_of(KEY_FILE, KEY_TEXT)? {
+        Some(name) => name,
+        None if source.get(CHAIN_TEXT).is_some() => {
+            return Err(source.wrong(CHAIN_TEXT, &format!("needs its key in {}{KEY_TEXT}", source.prefix)));
+        }
+        None => return Ok(None),
+    };
+    let Contents { mut certificates, key } = match name {
+        KEY_FILE => source.file(name, &[STORE_PASSWORD, KEY_PASSWORD])?,
+        _ => source.text(name, &[KEY_PASSWORD])?,
+    };
+    if source.get(CHAIN_TEXT).is_some() {
+        certificates = source.text(CHAIN_TEXT, &[KEY_PASSWORD])?.certificates;
+    }
+    let key = key.ok_or_else(|| source.wrong(name, "holds no private key. Is it the trust store?"))?;
+    let own = certificates.iter().position(|it| it.public_key().is_ok_and(|public| public.public_eq(&key)));
+    let own = own.ok_or_else(|| {
+        let prefix = source.prefix;
+        source
+            .wrong(name, &format!("has no certificate for its key. Add it there or in {prefix}{CHAIN_TEXT}"))
+    })?;
+    certificates[..=own].rotate_right(1);
+    Ok(Some(Identity { chain: certificates_as_pem(&certificates)?, key: key_as_pem(&key)? }))
+}
+
+fn certificates_as_pem(certificates: &[X509]) -> Result<String> {
+    let one = |it: &X509| String::from_utf8(it.to_pem().map_err(unusable)?).map_err(unusable);
+    certificates.iter().map(one).collect()
+}
+
+fn key_as_pem(key: &PKey<Private>) -> Result<String> {
+    String::from_utf8(key.private_key_to_pem_pkcs8().map_err(unusable)?).map_err(unusable)
+}
+
+fn unusable(error: impl std::error::Error) -> Error {
+    Error::config(format!("a certificate or a key cannot be used: {}", crate::store::explain(error)))
+}
