@@ -13,9 +13,11 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dolthub/dolt/go/libraries/doltcore/doltdb"
 	"github.com/dolthub/dolt/go/libraries/doltcore/env"
 	"github.com/dolthub/dolt/go/libraries/doltcore/sqle"
 	"github.com/dolthub/dolt/go/libraries/doltcore/sqle/dsess"
+	"github.com/dolthub/dolt/go/libraries/doltcore/table/editor"
 	"github.com/dolthub/dolt/go/libraries/utils/config"
 	"github.com/dolthub/dolt/go/libraries/utils/filesys"
 	gms "github.com/dolthub/go-mysql-server"
@@ -50,8 +52,26 @@ func (d databases) AllDatabases(ctx *sql.Context) []sql.Database {
 	return nil
 }
 
+// reopen gives the databases that an earlier run left in the folder.
+func reopen(folder string, files filesys.Filesys) (found []sql.Database) {
+	for _, entry := range must(os.ReadDir(folder)) {
+		if !entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		own := must(files.WithWorkingDir(entry.Name()))
+		stored := env.Load(context.Background(), env.GetCurrentUserHomeDir, own, doltdb.LocalDirDoltDB, "")
+		if stored.DBLoadError == nil && stored.RSLoadErr == nil {
+			options := editor.Options{Deaf: stored.DbEaFactory()}
+			found = append(found, sqle.NewDatabase(entry.Name(), stored.DbData(), options))
+		} else if err := files.Delete(entry.Name(), true); err != nil { // That run died while making it.
+			log.Fatal(err)
+		}
+	}
+	return found
+}
+
 func main() {
-	folder := flag.String("data-dir", ".", "an empty folder for the databases")
+	folder := flag.String("data-dir", ".", "the folder of the databases")
 	port := flag.Int("port", 3306, "the port on 127.0.0.1")
 	cert := flag.String("tls-cert", "", "a PEM certificate, to offer TLS")
 	key := flag.String("tls-key", "", "its PEM key")
@@ -66,7 +86,8 @@ func main() {
 	if err := os.Setenv("DOLT_ROOT_PATH", *folder); err != nil {
 		log.Fatal(err)
 	}
-	all := databases{sqle.NewDoltDatabaseProvider("main", must(filesys.LocalFilesysWithWorkingDir(*folder)))}
+	files := must(filesys.LocalFilesysWithWorkingDir(*folder))
+	all := databases{sqle.NewDoltDatabaseProvider("main", files, reopen(*folder, files)...)}
 	engine := gms.New(analyzer.NewDefault(all), &gms.Config{TemporaryUsers: []gms.TemporaryUser{{Username: "root"}}})
 	author := config.NewMapConfig(map[string]string{env.UserNameKey: "test", env.UserEmailKey: "test@localhost"})
 	newSession := func(ctx context.Context, conn *mysql.Conn, host string) (sql.Session, error) {

@@ -2,6 +2,7 @@
 # Becomes an empty Postgres or Dolt server on loopback, whose data goes when it does.
 #
 #   serve.sh postgres|dolt PORT CERTIFICATE   CERTIFICATE is where to put the PEM file that its TLS is checked against
+#     [FOLDER]                                Keeps the data there instead, for a later start to carry on with
 #   serve.sh build                            Builds the Dolt server, unless there is a dolt command
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -12,13 +13,16 @@ build_dolt() {
 }
 
 prepare() {
-  data=$(mktemp -d)
-  # The server takes this process's id, and may be killed outright.
-  (while kill -0 $$ 2>/dev/null; do sleep 1; done; sleep 1; rm -rf "$data") &>/dev/null &
+  data=$2
+  if [[ -z $data ]]; then
+    data=$(mktemp -d)
+    # The server takes this process's id, and may be killed outright.
+    (while kill -0 $$ 2>/dev/null; do sleep 1; done; sleep 1; rm -rf "$data") &>/dev/null &
+  fi
   "$("$root/dev" tool openssl openssl)" req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
     -subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout "$data/key.pem" -out "$data/cert.pem" 2>/dev/null
   cp "$data/cert.pem" "$1"
-  mkdir "$data/db"
+  mkdir -p "$data/db"
   cd "$data"
 }
 
@@ -32,8 +36,8 @@ serve_postgres() {
     chown -R nobody "$data"
     as=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
   fi
-  "${as[@]}" "$bin/initdb" --pgdata db --username postgres --pwfile password --auth scram-sha-256 \
-    --encoding UTF8 --locale C --no-sync >/dev/null
+  [[ -e db/PG_VERSION ]] || "${as[@]}" "$bin/initdb" --pgdata db --username postgres --pwfile password \
+    --auth scram-sha-256 --encoding UTF8 --locale C --no-sync >/dev/null
   exec "${as[@]}" "$bin/postgres" -D db -h 127.0.0.1 -p "$1" -k '' -c fsync=off -c shared_buffers=16MB \
     -c dynamic_shared_memory_type=mmap -c ssl=on -c ssl_cert_file="$data/cert.pem" -c ssl_key_file="$data/key.pem"
 }
@@ -54,11 +58,11 @@ serve_dolt() {
 case ${1:-} in
   build) build_dolt && { [[ ! -e $built ]] || touch "$built"; } ;;
   postgres | dolt)
-    prepare "${3:?say where to put the certificate}"
+    prepare "${3:?say where to put the certificate}" "${4:-}"
     "serve_$1" "$2"
     ;;
   *)
-    echo "Usage: serve.sh postgres|dolt PORT CERTIFICATE, or serve.sh build" >&2
+    echo "Usage: serve.sh postgres|dolt PORT CERTIFICATE [FOLDER], or serve.sh build" >&2
     exit 2
     ;;
 esac
