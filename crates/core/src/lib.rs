@@ -17,6 +17,8 @@ pub mod decode;
 mod deletes;
 mod encode;
 mod error;
+#[doc(hidden)]
+pub mod fuzz;
 pub mod index;
 pub mod ledger;
 mod live;

@@ -16,7 +16,6 @@ import org.apache.iceberg.Schema;
 enum Shape {
   UPSERTS(
       Map.of(
-          "format-version", "2",
           "write.upsert.enabled", "true",
           "icestream.write-mode", "upsert",
           "icestream.key-format", "json",
@@ -26,7 +25,6 @@ enum Shape {
   /** Replaying upserts changes nothing, so only this one shows a watermark that is too low. */
   CHANGES(
       Map.of(
-          "format-version", "3",
           "icestream.write-mode", "changelog",
           "icestream.format", "debezium-json"),
       Map.of(
@@ -52,6 +50,8 @@ enum Shape {
             List.of(columns.get(0).asRequired(), columns.get(1), columns.get(2)),
             Set.of(columns.get(0).fieldId()));
     Map<String, String> all = new HashMap<>(properties);
+    // On a v3 table, Iceberg's own sink cannot commit a vector once a snapshot has expired.
+    all.put("format-version", "2");
     all.put("icestream.topic", table());
     Warehouse.create(table(), schema, PartitionSpec.unpartitioned(), all);
   }

@@ -1,6 +1,5 @@
 package io.icestream.soak;
 
-import io.icestream.harness.Await;
 import io.icestream.harness.ChildProcess;
 import io.icestream.harness.Flink;
 import io.icestream.harness.Unchecked;
@@ -12,6 +11,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.apache.iceberg.Table;
@@ -55,7 +55,7 @@ public final class Soak {
     feeds.forEach(feed -> feed.send(1000));
     Flink.Job sink = deployment.startSink();
     for (Feed feed : feeds) {
-      Await.until("the sink commits", () -> table(feed).currentSnapshot() != null);
+      eventually("the sink commits", () -> table(feed).currentSnapshot() != null);
     }
     List<Reader> readers = Reader.all(deployment, tally);
 
@@ -130,8 +130,8 @@ public final class Soak {
       Maintenance.expire(shape, age);
       tally.add("expiries", 1);
     }
+    Instant start = Instant.now();
     try (ChildProcess reclaim = deployment.sync("--reclaim")) {
-      Instant start = Instant.now();
       if (reclaim.awaitExit() == 0) {
         tally.add("reclaims", 1);
       } else {
@@ -145,14 +145,21 @@ public final class Soak {
   private void checkRecovery(Feed feed, List<Reader> readers) {
     feed.close();
     tally.add("records", feed.sent());
-    Await.until(
+    eventually(
         "stock Iceberg reads the model's last rows from " + feed.shape,
-        () -> {
-          Thread.sleep(2000);
-          return Answer.of(table(feed)).fault(feed, feed.acknowledged()).isEmpty();
-        });
+        () -> Answer.of(table(feed)).fault(feed, feed.acknowledged()).isEmpty());
     tally.add("commits", table(feed).currentSnapshot().sequenceNumber());
-    readers.forEach(reader -> Await.until("every reader answers again", () -> reader.check(feed)));
+    readers.forEach(reader -> eventually("every reader answers again", () -> reader.check(feed)));
+  }
+
+  private static void eventually(String what, BooleanSupplier condition) {
+    Instant deadline = Instant.now().plusSeconds(90);
+    while (!condition.getAsBoolean()) {
+      if (Instant.now().isAfter(deadline)) {
+        throw new IllegalStateException("Gave up waiting until " + what);
+      }
+      Unchecked.run(() -> Thread.sleep(2000));
+    }
   }
 
   private static Table table(Feed feed) {

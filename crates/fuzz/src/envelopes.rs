@@ -1,0 +1,132 @@
+//! JSON records: the scanner, Debezium's events and Connect's wrapper, with `serde_json` as the oracle.
+//!
+//! An input is a byte that picks the binding, and then the message.
+
+use std::sync::LazyLock;
+
+use icestream_core::decode::Change;
+use icestream_core::ports::Record;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::decoding::{EVERY_TYPE, Table, as_json, decode};
+
+const ROW: &str = r#"{"id":7,"name":"a\n\u00e9\ud83d\ude00","ok":true,"small":-3,"single":1.5,"ratio":2e-3,
+  "price":"12.345","blob":"AAEC","token":"AAECAwQFBgcICQoLDA0ODw==","day":"2020-12-30","clock":"12:13:14.123",
+  "local":"2020-12-30 12:13:14.123","instant":"2020-12-30 12:13:14Z","fine":"2020-12-30 12:13:14.123456789",
+  "tags":["x",null,{"k":[1.50]}],"counts":{"a":1,"b":null},"at":{"x":1,"y":[]},"other":[{"z":false}]}"#;
+
+struct Case {
+    table: Table,
+    /// Whether the message is the record's key as well as its value.
+    keyed: bool,
+    examples: Vec<String>,
+    /// Panics unless these are the message's changes. `None` stands for a bad record.
+    oracle: Option<Oracle>,
+}
+
+type Oracle = fn(&[u8], Option<Vec<(Change, Value)>>);
+
+static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let case = |columns, settings, examples: &[String], oracle| Case {
+        table: Table::new(columns, settings),
+        keyed: settings.contains("key-format"),
+        examples: examples.to_vec(),
+        oracle,
+    };
+    let rows = [ROW.to_owned(), format!("[{ROW},{{}}]")];
+    let update = format!(r#"{{"before":{{"id":7}},"after":{ROW},"op":"u","source":{{"ts_ms":1}}}}"#);
+    let events = [
+        r#"{"op":"d","before":{"id":1,"name":"n"},"after":null}"#.to_owned(),
+        r#"{"op":"c","after":{"id":1,"name":null}}"#.to_owned(),
+        format!(r#"{{"schema":{{"type":"struct"}},"payload":{update}}}"#),
+        update,
+    ];
+    let epochs =
+        [r#"{"op":"r","after":{"id":1,"day":9,"clock":5,"local":-1},"source":{"ts_ms":1}}"#.to_owned()];
+    let iso = [r#"{"id":1,"local":"2020-12-30T12:13","instant":"2020-12-30T12:13:14.5Z"}"#.to_owned()];
+    vec![
+        case("absent:string", "", &rows, Some(check_syntax as Oracle)),
+        case(
+            "id:long name:string",
+            "format=debezium-json write-mode=changelog key-columns=id",
+            &events,
+            Some(check_event),
+        ),
+        case(EVERY_TYPE, "", &rows, None),
+        case(
+            EVERY_TYPE,
+            "key-format=json write-mode=upsert key-columns=id timestamp-format=iso-8601",
+            &iso,
+            None,
+        ),
+        case(EVERY_TYPE, "format=debezium-json write-mode=upsert key-columns=id", &events, None),
+        case(
+            EVERY_TYPE,
+            "format=debezium-json column.instant=$envelope.source.ts_ms column.at.x=id \
+             column-encoding.day=epoch-days column-encoding.clock=epoch-micros column-encoding.local=epoch-nanos",
+            &epochs,
+            None,
+        ),
+    ]
+});
+
+pub fn check(input: &[u8]) -> bool {
+    let Some((pick, message)) = input.split_first() else { return false };
+    let case = &CASES[usize::from(*pick) % CASES.len()];
+    let record =
+        |message| Record { key: case.keyed.then_some(message), value: Some(message), ..Record::default() };
+    let changes = decode(|| case.table.decoder(), &record(message), &record(case.examples[0].as_bytes()));
+    if let Some(oracle) = case.oracle {
+        oracle(message, changes.as_ref().map(as_json));
+    }
+    changes.is_some()
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let examples =
+        CASES.iter().zip(0..).flat_map(|(case, pick)| case.examples.iter().map(move |text| (pick, text)));
+    examples.map(|(pick, text)| [&[pick], text.as_bytes()].concat()).collect()
+}
+
+/// An object that fills no column is good exactly if it is JSON.
+fn check_syntax(message: &[u8], changes: Option<Vec<(Change, Value)>>) {
+    // Anything longer could pass the limits on nesting and digits.
+    let Some(text) = str::from_utf8(message).ok().filter(|text| text.starts_with('{') && text.len() < 1000)
+    else {
+        return;
+    };
+    // Flink takes control characters in strings. These stand-ins are right or wrong in the same places.
+    let standard = text.replace(['\t', '\n', '\r'], " ").replace(|letter| letter < ' ', "#");
+    let is_json = IgnoredAny::deserialize(&mut serde_json::Deserializer::from_str(&standard)).is_ok();
+    if !text.contains("absent") {
+        assert_eq!(changes.map(|changes| changes.len()), is_json.then_some(1));
+    }
+}
+
+/// Compares an event with a model, unless one of its values needs coercion.
+fn check_event(message: &[u8], changes: Option<Vec<(Change, Value)>>) {
+    let Ok(Value::Object(outer)) = serde_json::from_slice(message) else { return };
+    let outer = Value::Object(outer);
+    let event =
+        if outer["op"].is_null() && outer["payload"].is_object() { &outer["payload"] } else { &outer };
+    let is_plain = |image: &Value| {
+        image.is_null() || image["id"].is_i64() && (image["name"].is_string() || image["name"].is_null())
+    };
+    if !is_plain(&event["before"]) || !is_plain(&event["after"]) || message.len() >= 1000 {
+        return;
+    }
+    let change = |change, image: &str| {
+        let image = Some(&event[image]).filter(|image| !image.is_null())?;
+        Some((change, json!({"id": image["id"], "name": image["name"]})))
+    };
+    let (before, after) = (change(Change::Delete, "before"), change(Change::Insert, "after"));
+    let expected = match event["op"].as_str() {
+        Some("c" | "r") => vec![after],
+        Some("u") => vec![before, after],
+        Some("d") => vec![before],
+        _ => vec![None],
+    };
+    assert_eq!(changes, expected.into_iter().collect());
+}

@@ -1,0 +1,37 @@
+//! Fuzz targets for the parsers that the core has of its own. Each panics where its oracle disagrees.
+
+mod decoding;
+mod envelopes;
+mod paths;
+mod vectors;
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub name: &'static str,
+    /// Says whether the parser accepted the input.
+    pub check: fn(&[u8]) -> bool,
+    /// Inputs that it accepts. They are made by code, so that they follow the formats.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 3] = [
+    Target { name: "paths", check: paths::check, seeds: paths::seeds },
+    Target { name: "vectors", check: vectors::check, seeds: vectors::seeds },
+    Target { name: "envelopes", check: envelopes::check, seeds: envelopes::seeds },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_target_accepts_its_seeds_and_refuses_some_of_their_halves() {
+        for Target { name, check, seeds } in TARGETS {
+            let seeds = seeds();
+            for (number, seed) in seeds.iter().enumerate() {
+                assert!(check(seed), "{name} refuses seed {number}: {}", seed.escape_ascii());
+            }
+            assert!(seeds.iter().any(|seed| !check(&seed[..seed.len() / 2])), "{name} refuses nothing");
+        }
+    }
+}
