@@ -6,9 +6,9 @@ set -euo pipefail
 
 # Cargo calls this script again in place of rustc, for our own crates only. So dependencies are not built anew.
 if [[ ${RUSTC_WORKSPACE_WRAPPER:-} == "$0" ]]; then
-  flags=()
+  flags=(-Copt-level=1)
   if [[ $* == *'--crate-name icestream_core '* ]]; then
-    flags=(-Coverflow-checks -Cdebug-assertions -Copt-level=1 -Cpasses=sancov-module)
+    flags+=(-Coverflow-checks -Cdebug-assertions -Cpasses=sancov-module)
     for option in level=4 inline-8bit-counters pc-table trace-compares; do
       flags+=("-Cllvm-args=-sanitizer-coverage-$option")
     done

@@ -85,7 +85,8 @@ final class Deployment implements AutoCloseable {
   private Map<String, String> properties(Map<String, String> further) {
     Map<String, String> all = new HashMap<>(further);
     all.put("icestream.kafka.bootstrap.servers", broker.address());
-    all.put("icestream.ledger.url", "postgres://postgres:s3cret@" + postgres.address() + "/postgres");
+    all.put(
+        "icestream.ledger.url", "postgres://postgres:s3cret@" + postgres.address() + "/postgres");
     all.put("icestream.index.url", "mysql://root@" + dolt.address());
     return all;
   }

@@ -136,7 +136,8 @@ public final class Soak {
         tally.add("reclaims", 1);
       } else {
         boolean outage = deployment.servers().stream().anyMatch(s -> s.wasDownSince(start));
-        tally.note("reclaims that failed " + (outage ? "in" : "outside") + " an outage", reclaim.log());
+        tally.note(
+            "reclaims that failed " + (outage ? "in" : "outside") + " an outage", reclaim.log());
       }
     }
   }
