@@ -47,8 +47,9 @@ final class NativeLibrary {
           Kind.CONFIG,
           String.format(
               "Cannot load IceStream's native library from %s: %s. If that folder is not writable"
-                  + " or is mounted noexec, set %s to another",
-              folder, FAILURES.get(folder), FOLDER_PROPERTY),
+                  + " or is mounted noexec, set %s to another. Otherwise this system is not one that"
+                  + " the jar was built for. %s",
+              folder, FAILURES.get(folder), FOLDER_PROPERTY, supported()),
           FAILURES.get(folder));
     }
   }
@@ -59,15 +60,19 @@ final class NativeLibrary {
     if (!PLATFORMS.contains(platform) || !isInJar(platform)) {
       throw new IceStreamException(
           Kind.CONFIG,
-          String.format(
-              "This IceStream jar has no native library for %s. It supports: %s. A jar for any of"
-                  + " %s is built by running ./dev dist on such a machine",
-              platform,
-              PLATFORMS.stream().filter(NativeLibrary::isInJar).collect(Collectors.joining(", ")),
-              String.join(", ", PLATFORMS)),
+          "This IceStream jar has no native library for " + platform + ". " + supported(),
           null);
     }
     return resource(platform);
+  }
+
+  /** The JVM does not tell musl from glibc, so there it is the loading that fails. */
+  private static String supported() {
+    return String.format(
+        "It supports: %s. Linux means glibc, not musl as in Alpine. A jar for any of %s is built by"
+            + " running ./dev dist on such a machine",
+        PLATFORMS.stream().filter(NativeLibrary::isInJar).collect(Collectors.joining(", ")),
+        String.join(", ", PLATFORMS));
   }
 
   private static boolean isInJar(String platform) {
