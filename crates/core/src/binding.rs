@@ -1,6 +1,7 @@
 //! The table properties that tie a table to a topic and say how its sink treats a record.
 
 mod columns;
+mod connect;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use iceberg::spec::Schema;
 
 pub use self::columns::{Encoding, KafkaField, OffsetColumns, Source};
+pub use self::connect::{Connect, NAME_MAPPING};
 use crate::ports::Isolation;
 use crate::properties::{PREFIX, Properties, bad_value, is_known, unknown_name};
 use crate::{Error, Offsets, Result, config};
@@ -16,6 +18,10 @@ use crate::{Error, Offsets, Result, config};
 pub(crate) const NAMES: &[&str] = &[
     "column-encoding.",
     "column.",
+    "connect.case-insensitive",
+    "connect.cdc-target-pattern",
+    "connect.key-schemas-enable",
+    "connect.schemas-enable",
     "format",
     "index.keys",
     "isolation-level",
@@ -44,6 +50,25 @@ pub enum WriteMode {
 pub enum Format {
     Json,
     DebeziumJson,
+    Avro,
+    DebeziumAvro,
+}
+
+impl Format {
+    pub fn is_debezium(self) -> bool {
+        matches!(self, Self::DebeziumJson | Self::DebeziumAvro)
+    }
+
+    pub fn is_avro(self) -> bool {
+        matches!(self, Self::Avro | Self::DebeziumAvro)
+    }
+}
+
+/// The sink whose rules turn a record into rows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Writer {
+    Flink,
+    Connect(Connect),
 }
 
 /// Flink's `timestamp-format.standard`.
@@ -69,6 +94,7 @@ pub enum StartOffsets {
 pub struct Binding {
     /// Sorted and distinct.
     pub topics: Vec<String>,
+    pub writer: Writer,
     pub write_mode: WriteMode,
     /// The sink's equality fields, sorted. An append table has none.
     pub key_ids: Vec<i32>,
@@ -95,18 +121,26 @@ impl Binding {
         indexes_keys(properties)?;
         let properties = Properties(properties);
         let Some(topics) = properties.text("topic").map(topics).transpose()? else { return Ok(None) };
-        let write_mode = write_mode(properties)?;
-        properties.choice("writer", &[("flink", ())])?;
-        let formats = [("json", Format::Json), ("debezium-json", Format::DebeziumJson)];
+        let formats = [
+            ("json", Format::Json),
+            ("debezium-json", Format::DebeziumJson),
+            ("avro-confluent", Format::Avro),
+            ("debezium-avro-confluent", Format::DebeziumAvro),
+        ];
         let format = properties.choice("format", &formats)?.unwrap_or(Format::Json);
-        let key_formats = [("none", None), ("json", Some(Format::Json))];
+        let key_formats =
+            [("none", None), ("json", Some(Format::Json)), ("avro-confluent", Some(Format::Avro))];
         let key_format = properties.choice("key-format", &key_formats)?.flatten();
+        let writer = Connect::parse(properties, schema, format)?.map_or(Writer::Flink, Writer::Connect);
+        let is_flink = writer == Writer::Flink;
+        let write_mode = write_mode(properties, &writer)?;
 
         let mut sources = columns::sources(properties, schema, format, key_format)?;
-        let offset_columns = columns::offset_columns(properties, schema, topics.len(), &mut sources)?;
+        let offset_columns =
+            columns::offset_columns(properties, schema, &writer, topics.len(), &mut sources)?;
         let keys = columns::key_ids(properties, schema)?;
-        let kafka_key_ids = if key_format.is_some() { keys.clone() } else { Vec::new() };
-        let reads_key = sources.values().any(|source| matches!(source, Source::Key(_)));
+        let kafka_key_ids = if is_flink && key_format.is_some() { keys.clone() } else { Vec::new() };
+        let reads_key = !is_flink || sources.values().any(|source| matches!(source, Source::Key(_)));
         if keys.is_empty() && (write_mode != WriteMode::Append || (key_format.is_some() && !reads_key)) {
             let setting = if write_mode == WriteMode::Append { "key-format" } else { "write-mode" };
             return Err(Error::config(format!(
@@ -120,6 +154,7 @@ impl Binding {
         let standards = [("sql", TimestampFormat::Sql), ("iso-8601", TimestampFormat::Iso8601)];
         let answers = [("fail", OnBadRecord::Fail), ("skip", OnBadRecord::Skip)];
         Ok(Some(Self {
+            writer,
             write_mode,
             key_ids: if write_mode == WriteMode::Append { Vec::new() } else { keys },
             isolation: properties.choice("isolation-level", &levels)?.unwrap_or(Isolation::ReadCommitted),
@@ -144,7 +179,7 @@ impl Binding {
 
     /// Whether the job reads the topic as Flink's `upsert-kafka` does, where a null value deletes its key.
     pub fn tombstones_delete(&self) -> bool {
-        self.key_format.is_some() && self.format == Format::Json && self.write_mode != WriteMode::Append
+        self.key_format.is_some() && !self.format.is_debezium() && self.write_mode != WriteMode::Append
     }
 
     /// Whether Flink keeps each key's last row in state and retracts it itself. Each change is then an upsert
@@ -192,10 +227,19 @@ fn topics(list: &str) -> Result<Vec<String>> {
     Ok(topics)
 }
 
-fn write_mode(properties: Properties<'_>) -> Result<WriteMode> {
+fn write_mode(properties: Properties<'_>, writer: &Writer) -> Result<WriteMode> {
     let modes =
         [("append", WriteMode::Append), ("upsert", WriteMode::Upsert), ("changelog", WriteMode::Changelog)];
-    properties.choice("write-mode", &modes)?.ok_or_else(|| {
+    let mode = properties.choice("write-mode", &modes)?;
+    if *writer != Writer::Flink {
+        let way_out =
+            "The Kafka Connect sink only appends, even for Debezium's updates and deletes. Use append";
+        return match properties.text("write-mode") {
+            Some(text) if mode != Some(WriteMode::Append) => Err(bad_value("write-mode", text, way_out)),
+            _ => Ok(WriteMode::Append),
+        };
+    }
+    mode.ok_or_else(|| {
         Error::config(format!(
             "{PREFIX}topic needs {PREFIX}write-mode. Use append for a sink with no key, upsert for one with \
              write.upsert.enabled, or changelog for one with a key and that setting off"

@@ -1,15 +1,22 @@
 //! Kafka records into Arrow rows, coerced as the sink coerces them.
 //!
-//! One pass over a message notes where each wanted field lies (`json`). Each column then takes its value from
-//! there (`fill`), by the sink's rules (`flink`), into a builder that can roll a bad record back (`column`).
+//! For a Flink `job`, one pass over a JSON message notes where each wanted field lies (`json`). Each column then
+//! takes its value from there (`fill`), by the sink's rules (`flink`), into a builder that can roll a bad record
+//! back (`column`). An `avro` message, and any message for the `connect` sink, is first parsed whole (`datum`).
 //! The rows depend on the records alone, never on where [`Decoder::finish`] falls between them.
 
+mod avro;
 mod column;
+mod connect;
+mod datum;
 mod envelope;
 mod fault;
 mod fill;
 mod flink;
+mod java;
+mod job;
 mod json;
+mod limits;
 mod origins;
 mod plan;
 mod rows;
@@ -17,20 +24,26 @@ mod rows;
 mod tests;
 
 use std::mem::take;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use iceberg::spec::Schema;
 
-use self::envelope::Envelope;
-use self::fault::Fault;
-use self::flink::Dialect;
-use self::json::{Kind, Scanner, Shape, Token};
-use self::origins::{Found, Origins};
-use self::plan::Plan;
+use self::avro::Schemas;
+use self::connect::Connector;
+use self::job::Job;
+pub use self::limits::Size;
+use self::origins::Origins;
 use self::rows::Rows;
-use crate::binding::{Binding, Format, OnBadRecord, WriteMode};
-use crate::ports::Record;
+use crate::binding::{Binding, Format, OnBadRecord, WriteMode, Writer};
+use crate::ports::{Record, Registry};
 use crate::{Error, ErrorKind, Result};
+
+/// A decoder is full at whichever comes first.
+const BATCH_RECORDS: usize = 8192;
+const BATCH_BYTES: usize = 32 << 20;
+/// Weighing the rows visits every column, so small messages share one weighing.
+const WEIGH_AFTER_BYTES: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -55,41 +68,38 @@ pub struct Changes {
     /// One for each row. A record can give several rows, or none.
     pub offsets: Vec<i64>,
     pub skipped: Vec<Skipped>,
+    /// Of the rows as they were decoded.
+    pub size: Size,
 }
 
-/// The wanted fields of one kind of message, and where the last such message had them.
-struct Reader {
-    shape: Shape,
-    tokens: Vec<Token>,
-    dialect: Dialect,
+enum Sink {
+    Flink(Box<Job>),
+    Connect(Box<Connector>),
 }
 
-impl Reader {
-    fn new(shape: Shape, dialect: Dialect) -> Self {
-        Self { shape, tokens: Vec::new(), dialect }
-    }
-
-    #[inline(always)]
-    fn read<'a, 'm: 'a>(&'a mut self, scanner: &mut Scanner<'m>) -> Result<Found<'a>, Fault> {
-        self.shape.scan(scanner, &mut self.tokens, self.dialect.repeats())?;
-        Ok(Found { text: scanner.text(), tokens: &self.tokens, dialect: self.dialect })
-    }
+/// What has been pushed since the last batch was taken.
+#[derive(Default)]
+struct Pending {
+    records: usize,
+    decoded_bytes: usize,
+    /// Of the messages that `decoded_bytes` does not cover yet.
+    unweighed_bytes: usize,
 }
 
 /// Decodes the records of one Kafka partition.
 pub struct Decoder {
     topic: String,
     partition: i32,
-    write_mode: WriteMode,
     on_bad_record: OnBadRecord,
-    tombstones_delete: bool,
-    /// A column that places an upsert table's rows in their partition, and that a tombstone lacks.
+    /// A column that places an upsert table's rows in their partition, and that a deleting tombstone lacks.
     unroutable: Option<String>,
-    key: Option<Reader>,
-    value: Reader,
-    envelope: Option<Envelope>,
+    key_is_avro: bool,
+    value_is_avro: bool,
+    schemas: Schemas,
+    sink: Sink,
     rows: Rows,
     skipped: Vec<Skipped>,
+    pending: Pending,
 }
 
 impl Decoder {
@@ -100,47 +110,59 @@ impl Decoder {
         topic: &str,
         partition: i32,
     ) -> Result<Self> {
-        let plan = Plan::new(binding, schema);
-        let (envelope, value) = match binding.format {
-            Format::Json => (None, Reader::new(plan.row.shape, Dialect::streaming(plan.row.has_decimal))),
-            Format::DebeziumJson => {
-                let (envelope, shape) = Envelope::new(plan.envelope.shape, &plan.row.shape);
-                (Some(envelope), Reader::new(shape, Dialect::tree(plan.row.has_decimal)))
-            }
-        };
-        let key = Reader::new(plan.key.shape, Dialect::streaming(plan.key.has_decimal));
+        let routes_by_key = binding.write_mode == WriteMode::Upsert && binding.tombstones_delete();
         let unroutable = (partition_source_ids.iter())
-            .filter(|id| binding.write_mode == WriteMode::Upsert && !binding.key_ids.contains(id))
+            .filter(|id| routes_by_key && !binding.key_ids.contains(id))
             .find_map(|id| schema.name_by_field_id(*id));
         Ok(Self {
             topic: topic.to_owned(),
             partition,
-            write_mode: binding.write_mode,
             on_bad_record: binding.on_bad_record,
-            tombstones_delete: binding.tombstones_delete(),
             unroutable: unroutable.map(str::to_owned),
-            key: binding.key_format.map(|_| key),
-            value,
-            envelope,
-            rows: Rows::new(schema, plan.fillers)?,
+            key_is_avro: binding.key_format.is_some_and(Format::is_avro),
+            value_is_avro: binding.format.is_avro(),
+            schemas: Schemas::default(),
+            sink: match &binding.writer {
+                Writer::Flink => Sink::Flink(Job::new(binding, schema).into()),
+                Writer::Connect(settings) => Sink::Connect(Connector::new(binding, settings, schema).into()),
+            },
+            rows: Rows::new(schema)?,
             skipped: Vec::new(),
+            pending: Pending::default(),
         })
+    }
+
+    /// Avro needs one.
+    #[must_use]
+    pub fn with_registry(mut self, registry: Option<Arc<dyn Registry>>) -> Self {
+        self.schemas.registry = registry;
+        self
     }
 
     /// A record that fails leaves no row behind.
     pub fn push(&mut self, record: &Record<'_>) -> Result<()> {
-        if let Some(column) = &self.unroutable
-            && record.value.is_none()
-            && self.tombstones_delete
-        {
+        if let (Some(column), None) = (&self.unroutable, record.value) {
             return Err(Error::config(format!(
                 "{} is a tombstone, and the table is partitioned by {column}, which is not in its key. \
                  An upserting sink has every such column in its key: add it to icestream.key-columns",
                 self.describe(record)
             )));
         }
-        let before = self.rows.begin_record();
-        let Err(fault) = self.decode(record) else { return Ok(()) };
+        if self.key_is_avro || self.value_is_avro {
+            let messages =
+                [record.key.filter(|_| self.key_is_avro), record.value.filter(|_| self.value_is_avro)];
+            let fetched = self.schemas.fetch(messages);
+            fetched.map_err(|error| {
+                error.context(format_args!("cannot get the schema of {}", self.describe(record)))
+            })?;
+        }
+        let (before, origins) = (self.rows.len(), Origins::new(&self.topic, self.partition, record));
+        let decoded = match &mut self.sink {
+            Sink::Flink(job) => job.decode(record, origins, &self.schemas, &mut self.rows),
+            Sink::Connect(connector) => connector.decode(record, &origins, &self.schemas, &mut self.rows),
+        };
+        self.count(record);
+        let Err(fault) = decoded else { return Ok(()) };
         self.rows.truncate(before);
         if self.on_bad_record == OnBadRecord::Skip {
             self.skipped.push(Skipped { offset: record.offset, reason: fault.to_string() });
@@ -154,10 +176,29 @@ impl Decoder {
         Err(Error::new(ErrorKind::BadRecord, message))
     }
 
+    /// Whether it is time to [`Self::finish`] a batch.
+    pub fn is_full(&self) -> bool {
+        self.pending.records >= BATCH_RECORDS || self.pending.decoded_bytes >= BATCH_BYTES
+    }
+
     /// Takes what was pushed. The decoder can go on.
     pub fn finish(&mut self) -> Result<Changes> {
+        self.pending = Pending::default();
+        let size = self.rows.table.size();
         let (rows, changes, offsets) = self.rows.finish()?;
-        Ok(Changes { rows, changes, offsets, skipped: take(&mut self.skipped) })
+        Ok(Changes { rows, changes, offsets, skipped: take(&mut self.skipped), size })
+    }
+
+    #[inline]
+    fn count(&mut self, record: &Record<'_>) {
+        let pending = &mut self.pending;
+        pending.records += 1;
+        // Even an empty message can give a row.
+        pending.unweighed_bytes +=
+            64 + record.value.map_or(0, <[u8]>::len) + record.key.map_or(0, <[u8]>::len);
+        if pending.unweighed_bytes >= WEIGH_AFTER_BYTES {
+            (pending.decoded_bytes, pending.unweighed_bytes) = (self.rows.table.size().bytes, 0);
+        }
     }
 
     fn describe(&self, record: &Record<'_>) -> String {
@@ -165,39 +206,5 @@ impl Decoder {
             "the record at offset {} of topic {}, partition {}",
             record.offset, self.topic, self.partition
         )
-    }
-
-    fn decode(&mut self, record: &Record<'_>) -> Result<(), Fault> {
-        let mut origins = Origins::new(&self.topic, self.partition, record);
-        if let Some(reader) = &mut self.key {
-            // Flink pairs each value with each key, so a record with no key gives no row.
-            let Some(key) = record.key.filter(|key| !key.is_empty()) else { return Ok(()) };
-            let found = Scanner::open(key).and_then(|mut scanner| reader.read(&mut scanner)?.object());
-            origins.key = found.map_err(|fault| fault.within("the key"))?;
-        }
-        let mut scanner = match record.value {
-            None if self.tombstones_delete => return self.rows.append(&origins, Change::Delete),
-            None | Some([]) => return Ok(()),
-            Some(value) => Scanner::open(value).map_err(|fault| fault.within("the value"))?,
-        };
-        let mut messages = 0;
-        scanner.each_message(|scanner| {
-            messages += 1;
-            let found = self.value.read(scanner)?;
-            match &self.envelope {
-                Some(_) if messages > 1 => {
-                    Err(Fault::new("it holds several Debezium events, and Flink reads one"))
-                }
-                Some(envelope) => envelope.append(found.object()?, origins, self.write_mode, &mut self.rows),
-                None if self.tombstones_delete && found.get(0).kind == Kind::Null => {
-                    self.rows.append(&origins, Change::Delete)
-                }
-                None => self.rows.append(&Origins { row: found.object()?, ..origins }, Change::Insert),
-            }
-        })?;
-        if messages == 0 && self.envelope.is_some() {
-            return Err(Fault::new("it is an empty array, not a Debezium event"));
-        }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use iceberg::spec::{NestedField, PrimitiveType, Schema, StructType, Type};
 
-use super::Format;
+use super::{Format, Writer};
 use crate::Result;
 use crate::properties::{PREFIX, Properties, bad_value, nearest};
 
@@ -33,6 +33,8 @@ pub enum Source {
     /// A field of a Debezium event outside its row images.
     Envelope(Vec<String>),
     Kafka(KafkaField),
+    /// The same text in every row.
+    Constant(String),
 }
 
 /// The unit of a whole number that stands for a date, a time or a timestamp.
@@ -70,7 +72,7 @@ fn is_timestamp(column: &NestedField) -> bool {
 }
 
 /// The column of that full name. One inside a list or a map has no single value, and does not count.
-fn column<'a>(schema: &'a Schema, name: &str) -> Result<&'a NestedField, String> {
+pub(super) fn column<'a>(schema: &'a Schema, name: &str) -> Result<&'a NestedField, String> {
     fn collect<'a>(parent: &'a StructType, prefix: &str, all: &mut Vec<(String, &'a NestedField)>) {
         for field in parent.fields() {
             all.push((format!("{prefix}{}", field.name), field));
@@ -102,15 +104,25 @@ pub(super) fn key_ids(properties: Properties<'_>, schema: &Schema) -> Result<Vec
     Ok(ids)
 }
 
-/// Also adds to `sources` whichever of the three columns the table has.
+/// Also adds to `sources` whichever of the columns of Kafka's metadata the table has.
 pub(super) fn offset_columns(
     properties: Properties<'_>,
     schema: &Schema,
+    writer: &Writer,
     topics: usize,
     sources: &mut BTreeMap<i32, Source>,
 ) -> Result<Option<OffsetColumns>> {
+    // The Connect sink's KafkaMetadataTransform can nest its fields, and also gives the timestamp.
+    let usual = |word: &str| {
+        let nested = format!("_kafka_metadata.{word}");
+        let is_nested = *writer != Writer::Flink && column(schema, &nested).is_ok();
+        if is_nested { nested } else { format!("_kafka_metadata_{word}") }
+    };
+    if let (Writer::Connect(_), Ok(sent)) = (writer, column(schema, &usual("timestamp"))) {
+        sources.entry(sent.id).or_insert(Source::Kafka(KafkaField::Timestamp));
+    }
     let mut find = |word: &str, field: KafkaField| {
-        let (property, usual) = (format!("{word}-column"), format!("_kafka_metadata_{word}"));
+        let (property, usual) = (format!("{word}-column"), usual(word));
         let named = properties.text(&property);
         let name = named.unwrap_or(&usual);
         let wrong = |why: String| bad_value(&property, name, &why);
@@ -155,10 +167,13 @@ pub(super) fn sources(
         let (filled, source) = (column(schema, name)?, source(text)?);
         match &source {
             Source::Kafka(field) => field.check(filled)?,
+            Source::Constant(_) if filled.field_type.as_primitive_type() != Some(&PrimitiveType::String) => {
+                return Err(format!("A constant fills only a string column, not {}", filled.field_type));
+            }
             Source::Key(_) if key_format.is_none() => {
                 return Err(format!("Set {PREFIX}key-format to read the key"));
             }
-            Source::Envelope(_) if format != Format::DebeziumJson => {
+            Source::Envelope(_) if !format.is_debezium() => {
                 return Err(format!("Only Debezium events have an envelope: check {PREFIX}format"));
             }
             Source::Envelope(path) if ["before", "after", "payload"].contains(&path[0].as_str()) => {
@@ -180,12 +195,13 @@ fn source(text: &str) -> Result<Source, String> {
     match (root.to_ascii_lowercase().as_str(), rest.to_ascii_lowercase().as_str()) {
         ("key", _) => path(rest).map(Source::Key),
         ("envelope", _) => path(rest).map(Source::Envelope),
+        ("constant", _) => Ok(Source::Constant(rest.to_owned())),
         ("kafka", "topic") => Ok(Source::Kafka(KafkaField::Topic)),
         ("kafka", "partition") => Ok(Source::Kafka(KafkaField::Partition)),
         ("kafka", "offset") => Ok(Source::Kafka(KafkaField::Offset)),
         ("kafka", "timestamp") => Ok(Source::Kafka(KafkaField::Timestamp)),
-        _ => Err("Use a field's path, $key.<path>, $envelope.<path>, $kafka.topic, $kafka.partition, \
-                  $kafka.offset or $kafka.timestamp"
+        _ => Err("Use a field's path, $key.<path>, $envelope.<path>, $constant.<text>, $kafka.topic, \
+                  $kafka.partition, $kafka.offset or $kafka.timestamp"
             .to_owned()),
     }
 }

@@ -9,7 +9,8 @@ use arrow::array::{ArrayData, ArrayRef, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, ToByteSlice};
 
-use crate::{Error, Result};
+use super::limits::Size;
+use crate::Result;
 
 #[derive(Clone, Copy)]
 enum Layout {
@@ -119,6 +120,27 @@ impl Column {
         }
     }
 
+    /// The bytes of the last row, if it is of a plain type. A nested one has none of its own.
+    pub fn last_value(&self) -> Option<&[u8]> {
+        let start = match self.layout {
+            Layout::Fixed(width) => self.data.len().checked_sub(width)?,
+            Layout::Bytes => self.offsets[self.valid.len().checked_sub(1)?],
+            Layout::Struct | Layout::List => return None,
+        };
+        Some(&self.data[start..])
+    }
+
+    pub fn size(&self) -> Size {
+        let own = Size {
+            bytes: self.data.len() + self.valid.len() + 4 * (self.offsets.len() - 1),
+            longest_column: self.offsets[self.offsets.len() - 1],
+        };
+        self.children.iter().map(Self::size).fold(own, |all, child| Size {
+            bytes: all.bytes + child.bytes,
+            longest_column: all.longest_column.max(child.longest_column),
+        })
+    }
+
     /// Takes the rows, and leaves the builder empty.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         self.take_data().map(make_array)
@@ -150,11 +172,6 @@ impl Column {
 }
 
 fn narrow(offsets: &[usize]) -> Result<Buffer> {
-    if offsets.last().is_some_and(|end| i32::try_from(*end).is_err()) {
-        return Err(Error::config(
-            "one column holds over 2 GiB in one segment of the tail, which is more than IceStream can decode. \
-             Query the table through an ordinary catalog until the sink has committed these records",
-        ));
-    }
+    Size::check_column(offsets.last().copied().unwrap_or(0))?;
     Ok(offsets.iter().map(|at| *at as i32).collect())
 }

@@ -2,9 +2,9 @@
 
 use super::Change;
 use super::fault::Fault;
+use super::job::Output;
 use super::json::{Kind, Shape};
 use super::origins::{Found, Origins};
-use super::rows::Rows;
 use crate::binding::WriteMode;
 
 /// The slots of an event's parts.
@@ -30,7 +30,7 @@ impl Envelope {
         message: Found<'_>,
         origins: Origins<'_>,
         mode: WriteMode,
-        rows: &mut Rows,
+        rows: &mut Output<'_>,
     ) -> Result<(), Fault> {
         // Flink has to be told of the wrapper, and fails when told wrongly. So the message itself can tell.
         let wrapped = message.get(self.op).is_absent() && message.get(self.payload).kind == Kind::Object;
@@ -38,22 +38,22 @@ impl Envelope {
         let (before, after) = (envelope.below(self.before), envelope.below(self.after));
         // Without a key, Iceberg's writer appends every image that it is given, retractions too.
         let retraction = Some(if mode == WriteMode::Append { Change::Insert } else { Change::Delete });
-        let (op, mut scratch) = (envelope.get(self.op), String::new());
-        let (of_before, of_after) = match op.text(&mut scratch) {
+        let mut scratch = String::new();
+        let (of_before, of_after) = match envelope.text(self.op, &mut scratch) {
             "c" | "r" => (None, Some(Change::Insert)),
-            "u" if before.get(0).is_absent() => return Err(no_before("an update")),
+            "u" if before.lacks(0) => return Err(no_before("an update")),
             "u" => (retraction.filter(|_| mode != WriteMode::Upsert), Some(Change::Insert)),
-            "d" if before.get(0).is_absent() => return Err(no_before("a delete")),
+            "d" if before.lacks(0) => return Err(no_before("a delete")),
             "d" => (retraction, None),
             _ => {
                 return Err(Fault::new(format!(
                     "a Debezium event's op is c, r, u or d, and this one's is {}",
-                    op.shown()
+                    envelope.shown(self.op)
                 )));
             }
         };
         for (image, change, name) in [(before, of_before, "before"), (after, of_after, "after")] {
-            if change.is_none() && image.get(0).is_absent() {
+            if change.is_none() && image.lacks(0) {
                 continue;
             }
             let appended = image.object().and_then(|row| {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 const SHOWN_CHARS: usize = 60;
+const SHOWN_LEVELS: usize = 4;
 
 /// One word wide, so that the results on the hot path stay in registers.
 #[derive(Debug)]
@@ -21,6 +22,12 @@ impl Fault {
     #[cold]
     pub fn within(self, part: &str) -> Self {
         Self::new(format!("in {part}, {self}"))
+    }
+
+    /// Names a field, unless it lies so deep that the whole path would drown the reason.
+    #[cold]
+    pub fn within_field(self, name: &str, depth: usize) -> Self {
+        if depth > SHOWN_LEVELS { self } else { self.within(&format!("field {}", shorten(name))) }
     }
 }
 

@@ -1,17 +1,18 @@
 //! Fills one row of the column builders from the values that a scan found.
 
+mod avro;
+
 use std::mem::take;
 use std::ops::Range;
 
 use super::column::Column;
+use super::datum::Datum;
 use super::fault::Fault;
 use super::flink::{Dialect, Outcome, Rule, Scratch};
 use super::json::{Kind, Scanner, Shape, Token, Value, keep_last, unescape};
+use super::limits::Values;
 use super::origins::{Found, Origins};
 use crate::binding::KafkaField;
-
-/// Without it a small message, such as an array of empty objects, could fill memory with nulls.
-const MAX_VALUES_IN_RECORD: usize = 20_000_000;
 
 /// Where a column's value lies. Numbers are slots.
 #[derive(Clone, Copy)]
@@ -22,7 +23,7 @@ pub(super) enum Origin {
     Key(usize),
     Envelope(usize),
     Kafka(KafkaField),
-    /// A struct whose fields have origins of their own.
+    /// A constant, or a struct whose fields have origins of their own.
     Assembled,
 }
 
@@ -31,7 +32,8 @@ pub(super) enum Build {
     Struct(Vec<Filler>),
     List(Box<Items>),
     Map(Box<Items>),
-    /// A type that Flink's JSON format cannot read, so that the job can only leave it null.
+    Constant(String),
+    /// A type that Flink's formats cannot read, so that the job can only leave it null.
     Unreadable,
 }
 
@@ -48,8 +50,7 @@ pub(super) struct Filler {
 #[derive(Default)]
 pub(super) struct Work {
     scratch: Scratch,
-    /// How many values the record has given so far.
-    pub values: usize,
+    pub values: Values,
     /// Which required columns may be null.
     pub excused: Excused,
 }
@@ -62,23 +63,12 @@ pub(super) enum Excused {
     All,
 }
 
-impl Work {
-    #[inline]
-    pub fn spend(&mut self, values: usize) -> Result<(), Fault> {
-        self.values += values;
-        if self.values > MAX_VALUES_IN_RECORD {
-            return Err(Fault::new(format!("it holds more than the limit of {MAX_VALUES_IN_RECORD} values")));
-        }
-        Ok(())
-    }
-}
-
 impl Filler {
     #[inline]
     fn fill(&mut self, column: &mut Column, origins: &Origins<'_>, work: &mut Work) -> Result<(), Fault> {
         let (found, slot) = match self.origin {
             Origin::Row(slot) => (&origins.row, slot),
-            Origin::RowOrKey(slot, _) if !origins.row.get(slot).is_absent() => (&origins.row, slot),
+            Origin::RowOrKey(slot, _) if !origins.row.lacks(slot) => (&origins.row, slot),
             Origin::RowOrKey(_, slot) | Origin::Key(slot) => (&origins.key, slot),
             Origin::Envelope(slot) => (&origins.envelope, slot),
             Origin::Kafka(field) => return self.fill_from_kafka(field, column, origins),
@@ -89,21 +79,30 @@ impl Filler {
         };
         let value = found.get(slot);
         let outcome = match self.build {
-            _ if value.is_absent() => Outcome::Null,
+            _ if value.is_absent() => match found.data.get(slot) {
+                None | Some(Datum::Null) => Outcome::Null,
+                Some(datum) => self.fill_from_avro(datum, column, origins, work)?,
+            },
             Build::Leaf(rule) => rule.coerce(value, found.dialect, column, &mut work.scratch),
             _ => return self.fill_nested(value, found.dialect, column, origins, work),
         };
         match outcome {
             Outcome::Pushed => Ok(()),
-            Outcome::Null => self.fill_null(value, column, work.excused),
+            Outcome::Null => self.fill_null(found, slot, column, work.excused),
             Outcome::Refused => Err(self.refusal(&value.shown())),
         }
     }
 
-    fn fill_null(&self, value: Value<'_>, column: &mut Column, excused: Excused) -> Result<(), Fault> {
+    fn fill_null(
+        &self,
+        found: &Found<'_>,
+        slot: usize,
+        column: &mut Column,
+        excused: Excused,
+    ) -> Result<(), Fault> {
         if self.required && (excused == Excused::None || (excused == Excused::AllButKey && self.in_key)) {
-            let effect = if value.is_absent() { "" } else { ", which does not fit and becomes null" };
-            let (name, value) = (&self.name, value.shown());
+            let effect = if found.lacks(slot) { "" } else { ", which does not fit and becomes null" };
+            let (name, value) = (&self.name, found.shown(slot));
             return Err(Fault::new(format!("column {name} is required, and its value is {value}{effect}")));
         }
         column.push_null();
@@ -148,6 +147,10 @@ impl Filler {
             (Build::Map(items), Kind::Object) => {
                 items.fill_entries(value.raw, dialect, &mut column.children[0], work)?
             }
+            (Build::Constant(text), _) => {
+                column.push_bytes(text.as_bytes());
+                return Ok(());
+            }
             (Build::Map(_), _) if dialect.reads_anything_as_a_map() => {}
             _ => return Err(self.refusal(&value.shown())),
         }
@@ -161,7 +164,9 @@ impl Filler {
             Build::Leaf(rule) => rule.needs(),
             Build::Struct(_) | Build::Map(_) => "an object".to_owned(),
             Build::List(_) => "an array".to_owned(),
-            Build::Unreadable => "to be null, because Flink's JSON format cannot read its type".to_owned(),
+            Build::Constant(_) | Build::Unreadable => {
+                "to be null, because Flink's formats cannot read its type".to_owned()
+            }
         };
         Fault::new(format!("column {} cannot be {value}: it needs {needs}", self.name))
     }
@@ -199,9 +204,9 @@ impl Items {
         column: &mut Column,
         work: &mut Work,
     ) -> Result<(), Fault> {
-        work.spend(column.values_in_row)?;
+        work.values.spend(column.values_in_row)?;
         self.shape.scan(scanner, &mut self.tokens, dialect.repeats())?;
-        let row = Found { text: scanner.text(), tokens: &self.tokens, dialect };
+        let row = Found { text: scanner.text(), tokens: &self.tokens, dialect, data: &[] };
         self.filler.fill(column, &Origins { row, ..Origins::default() }, work)
     }
 
@@ -214,7 +219,7 @@ impl Items {
     ) -> Result<(), Fault> {
         let (mut keys, mut entries) = (take(&mut self.keys), take(&mut self.entries));
         Scanner::over(map).each_item(b'}', |scanner| {
-            work.spend(1)?;
+            work.values.spend(1)?;
             // It gives even an empty key a place of its own.
             keys.push(',');
             let start = keys.len();

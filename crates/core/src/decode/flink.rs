@@ -1,18 +1,19 @@
-//! How Flink 2.1 turns a JSON value into a column's value, and Iceberg's Flink writer then stores it.
+//! How Flink 2.1 turns a JSON or Avro value into a column's value, and Iceberg's Flink writer then stores it.
 //!
-//! Flink has two sets of converters that differ in small ways. The `json` format uses the streaming one, and
+//! Flink has two sets of JSON converters that differ a little. The `json` format uses the streaming one, and
 //! `debezium-json` the one that first builds a tree.
 
+mod avro;
 mod number;
 mod text;
 mod time;
 
-use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use iceberg::spec::PrimitiveType;
 
 use self::text::Printer;
 use super::column::Column;
+use super::java::time::{Instant, date, from_epoch};
+use super::java::{Digits, jackson_base64, trim};
 use super::json::{Kind, Repeats, Value};
 use crate::binding::{Encoding, TimestampFormat};
 
@@ -107,7 +108,7 @@ impl Rule {
     ) -> Outcome {
         let (kind, is_text) = (value.kind, value.is_text());
         let text = value.text(&mut scratch.text);
-        let since_epoch = |encoding| Some(time::from_epoch(number::long(kind, text, dialect)?, encoding));
+        let since_epoch = |encoding| Some(from_epoch(number::long(kind, text, dialect)?, encoding));
         let pushed = match self {
             // The streaming parser loses its place in the message here.
             Self::Boolean if !dialect.tree && matches!(kind, Kind::Object | Kind::Array) => None,
@@ -119,7 +120,7 @@ impl Rule {
             Self::Float => number::float(kind, text, dialect).map(|float| column.push(float)),
             Self::Double => number::double(kind, text, dialect).map(|double| column.push(double)),
             Self::Decimal { precision, scale } => {
-                let digits = number::Digits::parse(if dialect.tree { text } else { trim(text) });
+                let digits = Digits::parse(if dialect.tree { text } else { trim(text) });
                 match digits.map(|digits| digits.rounded(precision, scale)) {
                     Some(None) => return Outcome::Null,
                     unscaled => unscaled.flatten().map(|unscaled| column.push(unscaled)),
@@ -134,16 +135,14 @@ impl Rule {
             }
             Self::Binary { .. } if !is_text && dialect.tree => return Outcome::Null,
             Self::Binary { .. } if !is_text => None,
-            Self::Binary { length } => from_base64(text, &mut scratch.bytes)
+            Self::Binary { length } => jackson_base64(text, &mut scratch.bytes)
                 .filter(|bytes| length.is_none_or(|length| length == bytes.len() as u64))
                 .map(|bytes| column.push_bytes(bytes)),
-            Self::Date(None) => time::date(text).map(|days| column.push(days)),
-            Self::Date(Some(unit)) => {
-                since_epoch(unit).and_then(time::Instant::days).map(|days| column.push(days))
-            }
+            Self::Date(None) => date(text).map(|days| column.push(days)),
+            Self::Date(Some(unit)) => since_epoch(unit).and_then(Instant::days).map(|days| column.push(days)),
             Self::Time(None) => time::time(text).map(|micros| column.push(micros)),
             Self::Time(Some(unit)) => {
-                since_epoch(unit).and_then(time::Instant::time).map(|micros| column.push(micros))
+                since_epoch(unit).and_then(Instant::time).map(|micros| column.push(micros))
             }
             Self::Timestamp { encoding, format, zoned, nanos } => {
                 let instant = encoding.map_or_else(|| time::timestamp(text, format, zoned), since_epoch);
@@ -160,7 +159,7 @@ impl Rule {
             Self::Int => column.push(i32::try_from(number).ok()?),
             Self::Long => column.push(number),
             Self::Timestamp { nanos, .. } => {
-                column.push(time::from_epoch(number, Encoding::EpochMillis).ticks(nanos)?)
+                column.push(from_epoch(number, Encoding::EpochMillis).ticks(nanos)?)
             }
             _ => return None,
         }
@@ -199,26 +198,4 @@ impl Rule {
             }
         }
     }
-}
-
-/// As Java's `String.trim`.
-#[inline]
-fn trim(text: &str) -> &str {
-    text.trim_matches(|letter| letter <= ' ')
-}
-
-/// Flink takes white space between groups of four letters, and further groups after a padded one.
-fn from_base64<'a>(text: &str, bytes: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    const ENGINE: GeneralPurpose = GeneralPurpose::new(
-        &base64::alphabet::STANDARD,
-        GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-    );
-    bytes.clear();
-    if ENGINE.decode_vec(text, bytes).is_err() {
-        bytes.clear();
-        for group in text.as_bytes().split(|byte| *byte <= b' ').flat_map(|run| run.chunks(4)) {
-            ENGINE.decode_vec(group, bytes).ok()?;
-        }
-    }
-    Some(bytes)
 }

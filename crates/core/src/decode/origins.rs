@@ -1,16 +1,18 @@
 //! The parts of a record that a row is filled from.
 
+use super::datum::Datum;
 use super::fault::Fault;
 use super::flink::Dialect;
 use super::json::{Kind, Token, Value};
 use crate::ports::Record;
 
-/// The tokens of a scanned value, by slot.
+/// The tokens of a scanned JSON value, or else the data of an Avro one, by slot.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Found<'a> {
     pub text: &'a str,
     pub tokens: &'a [Token],
     pub dialect: Dialect,
+    pub data: &'a [&'a Datum<'a>],
 }
 
 impl<'a> Found<'a> {
@@ -19,17 +21,42 @@ impl<'a> Found<'a> {
         self.tokens.get(slot).map_or_else(Value::default, |token| token.value(self.text))
     }
 
+    /// Whether the value is null or missing.
+    #[inline]
+    pub fn lacks(&self, slot: usize) -> bool {
+        self.get(slot).is_absent() && self.data.get(slot).is_none_or(|datum| matches!(datum, Datum::Null))
+    }
+
+    #[inline]
+    pub fn text<'b>(&self, slot: usize, scratch: &'b mut String) -> &'b str
+    where
+        'a: 'b,
+    {
+        match self.data.get(slot) {
+            Some(Datum::Text(text)) => text,
+            _ => self.get(slot).text(scratch),
+        }
+    }
+
+    /// For an error message.
+    pub fn shown(&self, slot: usize) -> String {
+        self.data.get(slot).map_or_else(|| self.get(slot).shown(), |datum| datum.shown())
+    }
+
     /// The part that was grafted at `slot`.
     pub fn below(self, slot: usize) -> Self {
-        Self { tokens: &self.tokens[slot..], ..self }
+        let (tokens, data) = (self.tokens.get(slot..), self.data.get(slot..));
+        Self { tokens: tokens.unwrap_or_default(), data: data.unwrap_or_default(), ..self }
     }
 
     #[inline(always)]
     pub fn object(self) -> Result<Self, Fault> {
         match self.get(0) {
             Value { kind: Kind::Object, .. } => Ok(self),
-            other => {
-                Err(Fault::new(format!("a row must be a JSON object, and this one is {}", other.shown())))
+            _ if matches!(self.data, [Datum::Struct(_), ..]) => Ok(self),
+            _ => {
+                let needed = if self.data.is_empty() { "a JSON object" } else { "an Avro record" };
+                Err(Fault::new(format!("a row must be {needed}, and this one is {}", self.shown(0))))
             }
         }
     }

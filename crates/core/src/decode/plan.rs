@@ -50,6 +50,10 @@ impl Plan {
             Source::Key(path) => Origin::Key(self.key.shape.want(path)),
             Source::Envelope(path) => Origin::Envelope(self.envelope.shape.want(path)),
             Source::Kafka(field) => Origin::Kafka(*field),
+            Source::Constant(text) => {
+                let build = Build::Constant(text.clone());
+                return Filler { name, required: field.required, in_key, origin: Origin::Assembled, build };
+            }
         };
         let prefix = format!("{name}.");
         let (build, has_decimal) = match &*field.field_type {
@@ -96,7 +100,7 @@ fn below(parent: &Source, field: &NestedField) -> Source {
 }
 
 /// Whether `field`, or one in the structs below it, passes `test`.
-fn holds(field: &NestedField, test: &dyn Fn(&NestedField) -> bool) -> bool {
+pub(super) fn holds(field: &NestedField, test: &dyn Fn(&NestedField) -> bool) -> bool {
     test(field)
         || matches!(&*field.field_type, Type::Struct(nested) if nested.fields().iter().any(|field| holds(field, test)))
 }

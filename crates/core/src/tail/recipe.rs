@@ -8,12 +8,12 @@ use iceberg::spec::{PrimitiveType, Schema, StructType, Type};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::partitioner::Partitioner;
-use crate::binding::{Binding, WriteMode};
+use crate::binding::{Binding, NAME_MAPPING, WriteMode};
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::decode::Decoder;
 use crate::deletes::group::Scope;
-use crate::ports::Span;
+use crate::ports::{Ports, Span};
 use crate::properties::PREFIX;
 use crate::table::cells::{Cells, leaf};
 use crate::table::metadata::Metadata;
@@ -115,8 +115,11 @@ impl Recipe {
                 return Err(Error::corrupt("a tail was asked of a table that has no topic"));
             };
             let spec = metadata.spec(spec_id)?.clone();
-            let properties: Vec<_> =
-                metadata.properties.iter().filter(|(key, _)| key.starts_with(PREFIX)).collect();
+            let properties: Vec<_> = metadata
+                .properties
+                .iter()
+                .filter(|(key, _)| key.starts_with(PREFIX) || *key == NAME_MAPPING)
+                .collect();
             let mut id = Xxh3::with_secret(call.shared.ports.key_secret);
             (metadata.schemas.current().to_string(), &spec, properties).hash(&mut id);
             Ok(Self {
@@ -130,9 +133,10 @@ impl Recipe {
         })
     }
 
-    pub fn decoder(&self, span: &Span) -> Result<Decoder> {
+    pub fn decoder(&self, ports: &Ports, span: &Span) -> Result<Decoder> {
         let sources: Vec<i32> = self.spec.source_ids().collect();
-        Decoder::new(&self.binding, &self.schema, &sources, &span.topic, span.partition)
+        let decoder = Decoder::new(&self.binding, &self.schema, &sources, &span.topic, span.partition)?;
+        Ok(decoder.with_registry(ports.registry.clone()))
     }
 
     pub fn primitive_type(&self, id: i32) -> Option<PrimitiveType> {

@@ -15,18 +15,15 @@ use bytes::Bytes;
 use super::recipe::Recipe;
 use crate::cache::Weigh;
 use crate::call::Shared;
-use crate::decode::{Change, Changes, Decoder};
+use crate::decode::{Change, Changes, Decoder, Size};
 use crate::encode::parquet::{self, Described};
-use crate::ports::{Record, Span};
+use crate::ports::Span;
 use crate::table::parquet::BATCH_ROWS;
 use crate::table::spec::Partition;
 use crate::{Error, Result};
 
 const SEGMENT_OFFSETS: i64 = 1 << 16;
 
-/// A piece ends at whichever comes first.
-const PIECE_RECORDS: usize = 8192;
-const PIECE_MESSAGE_BYTES: usize = 32 << 20;
 /// A piece this short is joined with the next, so that a slow topic does not leave thousands.
 const SHORT_PIECE_ROWS: usize = 1024;
 
@@ -221,46 +218,42 @@ impl Reader<'_> {
         let segment = known.cloned().unwrap_or_else(|| empty(clips[0].offsets.start));
         let span =
             Span { offsets: segment.offsets.end..clips[clips.len() - 1].offsets.end, ..clips[0].clone() };
-        let mut growing =
-            Growing { decoder: self.recipe.decoder(&span)?, segment, records: 0, message_bytes: 0 };
+        let decoder = self.recipe.decoder(&self.shared.ports, &span)?;
+        let mut growing = Growing { decoder, segment, size: Size::default() };
         let mut clips = clips.iter().peekable();
-        let mut finish_before = |offset: i64, growing: &mut Growing| -> Result<()> {
+        let mut reach = |offset: i64, growing: &mut Growing| -> Result<()> {
             while let Some(clip) = clips.next_if(|clip| clip.offsets.end <= offset) {
-                growing.end_piece(self.recipe)?;
+                growing.end_piece(self, clip)?;
+                growing.size = Size::default();
                 let mut segment = std::mem::replace(&mut growing.segment, empty(clip.offsets.end));
                 segment.offsets.end = clip.offsets.end;
                 each(clip, self.shared.cache.put(&self.name(clip), segment))?;
             }
-            Ok(())
+            match clips.peek() {
+                Some(clip) if growing.decoder.is_full() => growing.end_piece(self, clip),
+                _ => Ok(()),
+            }
         };
         self.shared.ports.topics.fetch(&span, self.recipe.binding.isolation, &mut |record| {
-            finish_before(record.offset, &mut growing)?;
-            growing.push(self.recipe, record)
+            reach(record.offset, &mut growing)?;
+            growing.decoder.push(record)
         })?;
-        finish_before(span.offsets.end, &mut growing)
+        reach(span.offsets.end, &mut growing)
     }
 }
 
 struct Growing {
     decoder: Decoder,
     segment: Segment,
-    records: usize,
-    message_bytes: usize,
+    /// Of the records fetched now. What the cache held has a bound of its own.
+    size: Size,
 }
 
 impl Growing {
-    fn push(&mut self, recipe: &Recipe, record: &Record<'_>) -> Result<()> {
-        self.decoder.push(record)?;
-        self.records += 1;
-        self.message_bytes += record.value.map_or(0, <[u8]>::len) + record.key.map_or(0, <[u8]>::len);
-        if self.records == PIECE_RECORDS || self.message_bytes >= PIECE_MESSAGE_BYTES {
-            self.end_piece(recipe)?;
-        }
-        Ok(())
-    }
-
-    fn end_piece(&mut self, recipe: &Recipe) -> Result<()> {
-        (self.records, self.message_bytes) = (0, 0);
-        self.segment.append(recipe, self.decoder.finish()?)
+    fn end_piece(&mut self, reader: &Reader<'_>, clip: &Span) -> Result<()> {
+        let changes = self.decoder.finish()?;
+        let added = self.size.add(changes.size, reader.shared.config.cache_bytes);
+        added.map_err(|error| error.context(format_args!("cannot decode {clip}")))?;
+        self.segment.append(reader.recipe, changes)
     }
 }

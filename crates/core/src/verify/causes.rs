@@ -4,7 +4,7 @@ use super::Check;
 use super::compare::Comparison;
 use super::examples::Examples;
 use super::replay::Replay;
-use crate::binding::WriteMode;
+use crate::binding::{WriteMode, Writer};
 use crate::table::metadata::Snapshot;
 use crate::watermark::history;
 
@@ -16,6 +16,13 @@ pub fn likely(
     examples: &Examples,
 ) -> Vec<String> {
     let (missing, mut causes) = (replay.missing().count() as u64, Vec::new());
+    if replay.undecodable + missing + comparison.extra() > 0 {
+        causes.extend(other_writer(check).map(|writer| {
+            format!(
+                "A wrong writer. The sink's newest commit is from {writer}: set icestream.writer={writer}"
+            )
+        }));
+    }
     if replay.undecodable > 0 {
         causes.push(
             "A record that the sink got past cannot be decoded. If its field has another name, set \
@@ -98,8 +105,21 @@ pub fn likely(
     causes
 }
 
+/// The writer that made the sink's newest commit, if the binding names the other.
+fn other_writer(check: &Check<'_>) -> Option<&'static str> {
+    let newest = check.metadata.ancestry().find(|snapshot| history::is_sink_commit(snapshot))?;
+    let (other, mark) = match check.recipe.binding.writer {
+        Writer::Flink => ("kafka-connect", "kafka.connect.commit-id"),
+        Writer::Connect(_) => ("flink", "flink.job-id"),
+    };
+    newest.summary.contains_key(mark).then_some(other)
+}
+
 /// The mode that the files of the sink's retained commits suggest.
 fn sink_mode(check: &Check<'_>) -> Option<WriteMode> {
+    if check.recipe.binding.writer != Writer::Flink {
+        return None;
+    }
     let commits =
         || check.metadata.ancestry().filter(|one| history::is_sink_commit(one) && history::added_files(one));
     let count = |commit: &Snapshot, key| commit.count(key).unwrap_or(0);

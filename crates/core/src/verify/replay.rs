@@ -14,9 +14,6 @@ use crate::table::spec::Partition;
 use crate::watermark::Source;
 use crate::{Error, Result};
 
-const BATCH_RECORDS: u64 = 8192;
-const BATCH_BYTES: usize = 32 << 20;
-
 /// What the replay did to one key.
 #[derive(Default)]
 pub struct Key {
@@ -166,13 +163,12 @@ impl Check<'_> {
         }
         let binding = Binding { on_bad_record: OnBadRecord::Skip, ..recipe.binding.clone() };
         let sources: Vec<i32> = recipe.spec.source_ids().collect();
-        let mut decoder = Decoder::new(&binding, &recipe.schema, &sources, &span.topic, span.partition)?;
-        let mut bytes = 0;
+        let mut decoder = Decoder::new(&binding, &recipe.schema, &sources, &span.topic, span.partition)?
+            .with_registry(self.call.shared.ports.registry.clone());
         self.call.shared.ports.topics.fetch(span, binding.isolation, &mut |record: &Record<'_>| {
             decoder.push(record)?;
-            (records, bytes) = (records + 1, bytes + record.value.map_or(0, <[u8]>::len));
-            if records % BATCH_RECORDS == 0 || bytes >= BATCH_BYTES {
-                bytes = 0;
+            records += 1;
+            if decoder.is_full() {
                 each(&decoder.finish()?, record.offset + 1)?;
             }
             Ok(())

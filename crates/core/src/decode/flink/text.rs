@@ -1,11 +1,10 @@
 //! A value that is not a string, in a string column. Flink parses it into a tree and prints that again, which
 //! changes its spaces, escapes and numbers, and drops repeated names.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use super::Dialect;
-use super::number::Digits;
+use crate::decode::java::{Digits, print};
 use crate::decode::json::{Kind, Scanner, Value, keep_last};
 
 #[derive(Default)]
@@ -92,66 +91,16 @@ impl Printer {
         match value.kind {
             Kind::Text | Kind::EscapedText => self.string(value)?,
             Kind::Integer if value.raw == "-0" => self.out.push('0'),
-            Kind::Float if dialect.exact_fractions => big_decimal(&Digits::parse(value.raw)?, &mut self.out)?,
-            Kind::Float => double(value.raw.parse().ok()?, quote, &mut self.out)?,
+            Kind::Float if dialect.exact_fractions => {
+                print::stripped_decimal(&Digits::parse(value.raw)?, &mut self.out)?
+            }
+            Kind::Float => print::floating(value.raw.parse::<f64>().ok()?, quote, &mut self.out)?,
             _ => self.out.push_str(value.raw),
         }
         Some(())
     }
 
     fn string(&mut self, value: Value<'_>) -> Option<()> {
-        self.out.push('"');
-        for letter in value.text(&mut self.scratch).chars() {
-            match letter {
-                '"' | '\\' => self.out.extend(['\\', letter]),
-                '\x08' => self.out.push_str("\\b"),
-                '\x0c' => self.out.push_str("\\f"),
-                '\n' => self.out.push_str("\\n"),
-                '\r' => self.out.push_str("\\r"),
-                '\t' => self.out.push_str("\\t"),
-                ..' ' => write!(self.out, "\\u{:04X}", u32::from(letter)).ok()?,
-                _ => self.out.push(letter),
-            }
-        }
-        self.out.push('"');
-        Some(())
+        print::quoted(value.text(&mut self.scratch), false, &mut self.out)
     }
-}
-
-/// As Java's `Double.toString` is specified.
-fn double(value: f64, quote: &str, out: &mut String) -> Option<()> {
-    let start = out.len();
-    if value.is_infinite() {
-        out.extend([quote, if value < 0.0 { "-Infinity" } else { "Infinity" }, quote]);
-    } else if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
-        write!(out, "{value:?}").ok()?;
-    } else {
-        write!(out, "{value:E}").ok()?;
-        if !out[start..].contains('.') {
-            out.truncate(start);
-            write!(out, "{value:.1E}").ok()?;
-        }
-    }
-    Some(())
-}
-
-/// As Java's `BigDecimal.toString`, after `stripTrailingZeros`.
-fn big_decimal(number: &Digits<'_>, out: &mut String) -> Option<()> {
-    let Some(leading) = number.iter().position(|digit| digit > 0) else { return out.write_char('0').ok() };
-    let count = number.iter().count() - leading - number.iter().rev().position(|digit| digit > 0)?;
-    let point = number.point() - leading as i64;
-    let plain = (-5..=count as i64).contains(&point);
-    if number.negative {
-        out.push('-');
-    }
-    if plain && point <= 0 {
-        out.push_str(&"0.00000"[..2 + point.unsigned_abs() as usize]);
-    }
-    for (place, digit) in (0..).zip(number.iter().skip(leading).take(count)) {
-        if place > 0 && place == if plain { point } else { 1 } {
-            out.push('.');
-        }
-        out.push(char::from(b'0' + digit));
-    }
-    if plain { Some(()) } else { write!(out, "E{:+}", point - 1).ok() }
 }

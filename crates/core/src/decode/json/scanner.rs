@@ -3,8 +3,8 @@
 use super::words::{Label, leading_digits, quote_or_backslash};
 use super::{Kind, Token};
 use crate::decode::fault::{Fault, shorten};
+use crate::decode::limits::check_message;
 
-const MAX_MESSAGE_BYTES: usize = 128 << 20;
 /// Flink's parser has the same two limits.
 const MAX_DEPTH: usize = 1000;
 const MAX_NUMBER_DIGITS: usize = 1000;
@@ -19,10 +19,7 @@ pub(in crate::decode) struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// Flink ignores whatever follows a message's first value, so bad UTF-8 counts only once it is reached.
     pub fn open(message: &'a [u8]) -> Result<Self, Fault> {
-        if message.len() > MAX_MESSAGE_BYTES {
-            let (length, limit) = (message.len(), MAX_MESSAGE_BYTES >> 20);
-            return Err(Fault::new(format!("{length} bytes are more than the limit of {limit} MiB")));
-        }
+        check_message(message)?;
         let text = simdutf8::basic::from_utf8(message)
             .unwrap_or_else(|_| message.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
         let at = if text.starts_with('\u{feff}') { 3 } else { 0 };
@@ -83,7 +80,7 @@ impl<'a> Scanner<'a> {
 
     /// Steps past `bytes` if they come next.
     #[inline]
-    fn eat_bytes(&mut self, bytes: &[u8]) -> bool {
+    pub fn eat_bytes(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.as_bytes().get(self.at..self.at + bytes.len()) == Some(bytes);
         if found {
             self.at += bytes.len();
@@ -273,6 +270,10 @@ impl<'a> Scanner<'a> {
             "" => "the end".to_owned(),
             rest => format!("'{}'", shorten(rest)),
         };
-        Fault::new(format!("JSON needs {wanted} at byte {}, where there is {found}", self.at))
+        let advice = match self.text.as_bytes().first() {
+            Some(0 | 1) => ". It begins as Confluent's framing does: for Avro, use an avro-confluent format",
+            _ => "",
+        };
+        Fault::new(format!("JSON needs {wanted} at byte {}, where there is {found}{advice}", self.at))
     }
 }

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 
 use super::words::Label;
 use super::{Kind, Scanner, Token};
+use crate::decode::datum::Datum;
 use crate::decode::fault::Fault;
 
 /// What becomes of an object that has a name more than once.
@@ -74,6 +75,13 @@ impl Shape {
         tokens.resize(self.slots, Token::default());
         self.root.scan(scanner, tokens, repeats)
     }
+
+    /// The same for a value that is already parsed. A field that it lacks is null.
+    pub fn locate<'a>(&self, datum: &'a Datum<'a>, data: &mut Vec<&'a Datum<'a>>) -> Result<(), Fault> {
+        data.clear();
+        data.resize(self.slots, &Datum::Null);
+        self.root.locate(datum, data)
+    }
 }
 
 impl Node {
@@ -99,6 +107,23 @@ impl Node {
     fn visit(&mut self, each: &mut impl FnMut(&mut Self)) {
         each(self);
         self.fields.iter_mut().for_each(|field| field.visit(each));
+    }
+
+    fn locate<'a>(&self, datum: &'a Datum<'a>, data: &mut [&'a Datum<'a>]) -> Result<(), Fault> {
+        data[self.slot] = datum;
+        match datum {
+            _ if self.fields.is_empty() => Ok(()),
+            Datum::Null => Ok(()),
+            Datum::Struct(members) => members.iter().try_for_each(|(name, member)| {
+                let Some(index) = self.by_name.get(*name) else { return Ok(()) };
+                self.fields[*index]
+                    .locate(member, data)
+                    .map_err(|fault| fault.within(&format!("field {name}")))
+            }),
+            other => {
+                Err(Fault::new(format!("the table needs an Avro record, and there is {}", other.shown())))
+            }
+        }
     }
 
     #[inline(always)]
