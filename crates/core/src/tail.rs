@@ -58,6 +58,9 @@ impl Tail {
         let recipe = Recipe::of(call, metadata, tail.spec_id)?;
         let reader = Reader { shared: call.shared, recipe: &recipe, epoch: tail.epoch };
         let spans: Vec<Span> = spans(&inputs.watermark, &inputs.cut).collect();
+        if let Some(stray) = spans.iter().find(|span| !recipe.admits(span)) {
+            return Err(Error::corrupt(format_args!("{stray} cannot be part of this table's tail")));
+        }
         let segments = call.map(&spans, |span| Summary::of_each_segment(&reader, span))?.concat();
 
         let (cache, table) = (call.cache(), (&metadata.location, recipe.id));

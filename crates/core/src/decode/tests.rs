@@ -3,6 +3,7 @@ mod records;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use super::json::Scanner;
 use super::*;
 use crate::binding::tests::{bind, schema};
 

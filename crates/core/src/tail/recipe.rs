@@ -1,6 +1,7 @@
 //! All that decides what becomes of a record: the binding, the schema and the sink's partition spec.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -19,6 +20,9 @@ use crate::table::cells::{Cells, leaf};
 use crate::table::metadata::Metadata;
 use crate::table::spec::{Partition, Spec};
 use crate::{Error, Result};
+
+const MAX_OFFSET: i64 = 1 << 62;
+const MAX_SPAN_OFFSETS: i64 = 1 << 36;
 
 /// A table's binding, with the schema that it was checked against.
 pub struct Bound {
@@ -131,6 +135,15 @@ impl Recipe {
                 spec,
             })
         })
+    }
+
+    /// Whether a span that came in a virtual path could be the table's. Its segments are listed before any is read.
+    pub fn admits(&self, span: &Span) -> bool {
+        let Range { start, end } = span.offsets;
+        self.binding.topics.contains(&span.topic)
+            && (0..end).contains(&start)
+            && end <= MAX_OFFSET
+            && end - start <= MAX_SPAN_OFFSETS
     }
 
     pub fn decoder(&self, ports: &Ports, span: &Span) -> Result<Decoder> {

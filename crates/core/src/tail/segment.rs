@@ -163,9 +163,8 @@ impl Reader<'_> {
     /// Threads that want different files of one segment share one fetch.
     pub fn read_one(&self, clip: &Span) -> Result<Arc<Segment>> {
         let Range { start, end } = clip.offsets;
-        let is_clip = 0 <= start && start < end && start / SEGMENT_OFFSETS == (end - 1) / SEGMENT_OFFSETS;
         let mut found = None;
-        if is_clip && self.recipe.binding.topics.contains(&clip.topic) {
+        if self.recipe.admits(clip) && start / SEGMENT_OFFSETS == (end - 1) / SEGMENT_OFFSETS {
             let _lock = self.shared.cache.lock::<Segment>(&self.name(clip));
             self.read(std::slice::from_ref(clip), &mut |_, segment| {
                 found = Some(segment);
