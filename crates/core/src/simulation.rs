@@ -8,6 +8,7 @@ mod faults;
 mod model;
 mod ports;
 mod reader;
+pub(crate) mod registry;
 mod stores;
 mod table;
 mod verification;
@@ -21,6 +22,7 @@ use serde_json::json;
 use self::faults::Stores;
 use self::model::{Event, Model, Row};
 use self::ports::{MemoryStorage, MemoryTopic, ShuffledWorkers, TOPIC};
+use self::registry::MemoryRegistry;
 use self::table::Table;
 use crate::binding::WriteMode;
 use crate::config::{Budgets, DeleteFormat};
@@ -34,6 +36,7 @@ struct World {
     config: Config,
     storage: MemoryStorage,
     topic: Arc<MemoryTopic>,
+    registry: Arc<MemoryRegistry>,
     stores: Option<Arc<Stores>>,
     table: Table,
     planner: IceStream,
@@ -64,15 +67,19 @@ impl World {
         let starts = [0, 65_530];
         let (storage, topic) = (MemoryStorage::default(), Arc::new(MemoryTopic::new(starts)));
         let version = if mode == WriteMode::Append { random.u8(1..=3) } else { random.u8(2..=3) };
-        let table = Table::new(version, mode, random.bool(), random.bool());
+        let mut table = Table::new(version, mode, random.bool(), random.bool());
+        table.is_avro = seed % 5 == 4;
+        table.by_connect = seed % 6 == 3;
+        let registry = Arc::new(MemoryRegistry::of(&registry::schemas().each_ref()));
         Self {
-            planner: process(&config, &topic, &None, random.u64(..)),
+            planner: process(&config, &topic, &registry, &None, random.u64(..)),
             keys_spread: stamped && random.bool(),
             committed: BTreeMap::from([(None, (Model::new(mode, table.region_is_key), starts))]),
             random,
             config,
             storage,
             topic,
+            registry,
             stores: None,
             table,
             stamped,
@@ -149,7 +156,16 @@ impl World {
         };
         let partition = if self.keys_spread { self.random.usize(..2) } else { id as usize % 2 };
         let gap = [0, 0, 0, 0, 0, 0, 2, 70_000][self.random.usize(..8)];
-        self.topic.append(partition, message.to_string(), events, gap);
+        let is_event = self.table.mode != WriteMode::Append;
+        let message = match self.table.is_avro {
+            true => registry::encode(
+                1 + i32::from(is_event),
+                &registry::schemas()[usize::from(is_event)],
+                message,
+            ),
+            false => message.to_string().into(),
+        };
+        self.topic.append(partition, message, events, gap);
     }
 
     fn check(&mut self) -> reader::Scan {
@@ -159,7 +175,7 @@ impl World {
         model.commit(&self.topic.events(offsets, ends), self.table.sink_spec());
         let view = self.planner.load(&self.storage, &location, &real).unwrap().unwrap();
         assert_eq!([0, 1].map(|at| view.cut.get(TOPIC, at).unwrap()), ends);
-        let worker = process(&self.config, &self.topic, &self.stores, self.random.u64(..));
+        let worker = process(&self.config, &self.topic, &self.registry, &self.stores, self.random.u64(..));
         let open = |path: &str| {
             if !crate::path::is_virtual(path) {
                 return self.storage.get(path);
@@ -180,12 +196,18 @@ impl World {
     }
 }
 
-fn process(config: &Config, topic: &Arc<MemoryTopic>, stores: &Option<Arc<Stores>>, seed: u64) -> IceStream {
+fn process(
+    config: &Config,
+    topic: &Arc<MemoryTopic>,
+    registry: &Arc<MemoryRegistry>,
+    stores: &Option<Arc<Stores>>,
+    seed: u64,
+) -> IceStream {
     let mut key_secret = [0; 192];
     Rng::with_seed(seed).fill(&mut key_secret);
     let ports = Ports {
         topics: Arc::clone(topic) as _,
-        registry: None,
+        registry: Some(Arc::clone(registry) as _),
         workers: Arc::new(ShuffledWorkers(seed)),
         ledger: stores.clone().map(|stores| stores as _),
         index: stores.clone().map(|stores| stores as _),
@@ -224,7 +246,7 @@ fn the_live_view_equals_the_model() {
 fn a_warm_planner_reads_only_what_is_new() {
     let mut world = World::new(2);
     world.config = Config::parse(&BTreeMap::new()).unwrap();
-    world.planner = process(&world.config, &world.topic, &None, 1);
+    world.planner = process(&world.config, &world.topic, &world.registry, &None, 1);
     let (mut offsets, mut fetched) = ([0, 65_530], 0);
     for round in 0..12 {
         (0..10).for_each(|_| world.produce());

@@ -80,7 +80,10 @@ impl Connector {
             Datum::Null => return Ok(()),
             Datum::Map(_) | Datum::Struct(_) => {}
             other => {
-                return Err(Fault::new(format!("a row must be an object, and this one is {}", other.shown())));
+                return Err(Fault::new(format!(
+                    "a row must be an object, and this one is {}",
+                    other.shown()
+                )));
             }
         }
         if !self.format.is_avro() && !self.columns.has_field("payload") {

@@ -1,3 +1,6 @@
+mod agreement;
+mod avro;
+mod connect;
 mod properties;
 mod records;
 
@@ -32,6 +35,28 @@ fn lines(changes: &Changes) -> Vec<String> {
         format!("{} {sign} {}", changes.offsets[row], cells.join(" "))
     };
     (0..changes.rows.num_rows()).map(line).collect()
+}
+
+/// The first column of the message's only row, or `refused`.
+fn only_cell(mut decoder: Decoder, message: &[u8]) -> String {
+    match decoder.push(&valued(0, message)) {
+        Ok(()) => cell(&decoder.finish().unwrap(), 0, 0),
+        Err(error) if error.kind() == ErrorKind::BadRecord && !error.to_string().contains("not valid") => {
+            "refused".to_owned()
+        }
+        Err(error) => error.to_string(),
+    }
+}
+
+/// `outcome` says what a line's parts gave, and what they should have.
+fn check_cases(file: &str, outcome: impl Fn(&[&str]) -> (String, String)) {
+    let wrong = |case: &str| {
+        let (got, expected) = outcome(&case.split(" | ").collect::<Vec<_>>());
+        (got != expected).then(|| format!("{case} gave {got}"))
+    };
+    let cases = file.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let wrong: Vec<String> = cases.filter_map(wrong).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 /// What the value becomes, in the words of the file of coercions.

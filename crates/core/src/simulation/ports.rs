@@ -66,7 +66,7 @@ impl Storage for MemoryStorage {
 struct Log {
     start: i64,
     end: i64,
-    records: BTreeMap<i64, (String, Vec<Event>)>,
+    records: BTreeMap<i64, (Vec<u8>, Vec<Event>)>,
     fetched: usize,
     fetched_until: i64,
 }
@@ -87,7 +87,7 @@ impl MemoryTopic {
     }
 
     /// `gap` offsets with no record follow it.
-    pub fn append(&self, partition: usize, message: String, events: Vec<Event>, gap: i64) {
+    pub fn append(&self, partition: usize, message: Vec<u8>, events: Vec<Event>, gap: i64) {
         let log = &mut self.0.lock()[partition];
         log.records.insert(log.end, (message, events));
         log.end += 1 + gap;
@@ -142,7 +142,7 @@ impl Topics for MemoryTopic {
         log.fetched_until = log.fetched_until.max(span.offsets.end);
         for (offset, (message, _)) in log.records.range(span.offsets.clone()) {
             log.fetched += 1;
-            each(&Record { offset: *offset, value: Some(message.as_bytes()), ..Record::default() })?;
+            each(&Record { offset: *offset, value: Some(message), ..Record::default() })?;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ impl World {
     }
 
     fn fresh(&mut self) -> IceStream {
-        process(&self.config, &self.topic, &self.stores, self.random.u64(..))
+        process(&self.config, &self.topic, &self.registry, &self.stores, self.random.u64(..))
     }
 
     fn sync_by(&self, syncer: &IceStream) -> Result<Synced> {

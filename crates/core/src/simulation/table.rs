@@ -30,6 +30,9 @@ pub struct Table {
     pub region_is_key: bool,
     pub has_offset_columns: bool,
     pub indexes_keys: bool,
+    pub is_avro: bool,
+    /// Only an append table can be bound so.
+    pub by_connect: bool,
     version: u8,
     id_is_long: bool,
     added_columns: i32,
@@ -46,6 +49,8 @@ impl Table {
             region_is_key,
             has_offset_columns: true,
             indexes_keys: false,
+            is_avro: false,
+            by_connect: false,
             version,
             id_is_long: false,
             added_columns: 0,
@@ -236,6 +241,7 @@ impl Table {
         fields.truncate(if self.has_offset_columns { 5 } else { 3 });
         fields.extend((6..6 + self.added_columns).map(|id| field(id, &format!("added_{id}"), "string")));
         let spec = |id: i32, source: i32, transform: &str| json!({"spec-id": id, "fields": [{"name": format!("p{id}"), "transform": transform, "source-id": source, "field-id": 999 + id}]});
+        let envelope = if self.mode == WriteMode::Append { "" } else { "debezium-" };
         json!({
             "format-version": self.version, "table-uuid": "9c12d441-03fe-4693-9a96-a0705ddf69c1", "location": "memory:/db/t",
             "last-sequence-number": if self.version == 1 { 0 } else { self.last_id }, "last-updated-ms": self.last_id,
@@ -246,7 +252,8 @@ impl Table {
                 "icestream.topic": TOPIC,
                 "icestream.index.keys": self.indexes_keys.to_string(),
                 "icestream.write-mode": format!("{:?}", self.mode),
-                "icestream.format": if self.mode == WriteMode::Append { "json" } else { "debezium-json" },
+                "icestream.format": format!("{envelope}{}", if self.is_avro { "avro-confluent" } else { "json" }),
+                "icestream.writer": if self.by_connect { "kafka-connect" } else { "flink" },
                 "icestream.key-columns": if self.region_is_key { "id,region" } else { "id" },
             },
             "current-snapshot-id": self.head,

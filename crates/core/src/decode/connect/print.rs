@@ -93,6 +93,7 @@ impl Printer {
 /// The converter fails on a decimal whose scale is not its schema's.
 fn fewest_bytes(decimal: &Decimal) -> Option<Vec<u8>> {
     let bytes = decimal.unscaled.to_be_bytes();
-    let needless = bytes.windows(2).take_while(|pair| matches!(pair, [0, 0..=0x7f] | [0xff, 0x80..=0xff])).count();
+    let needless =
+        bytes.windows(2).take_while(|pair| matches!(pair, [0, 0..=0x7f] | [0xff, 0x80..=0xff])).count();
     decimal.as_declared.then(|| bytes[needless..].to_vec())
 }

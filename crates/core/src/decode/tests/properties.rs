@@ -8,7 +8,7 @@ use super::*;
 const COLUMNS: &str = "id: long, ok: boolean, name: string, any: string, ratio: double, \
                        at: struct<x: int, tags: list<string>>, counts: map<string, long>, path: list<struct<x: int>>";
 
-fn text(rng: &mut Rng) -> String {
+pub(super) fn text(rng: &mut Rng) -> String {
     let letters = ['a', 'b', ' ', '"', '\\', '/', '\n', '\x01', 'é', '€', '😀', '{', ']', ','];
     let plain = rng.bool();
     let length = if rng.u8(..8) == 0 { rng.usize(..80) } else { rng.usize(..10) };
@@ -17,7 +17,7 @@ fn text(rng: &mut Rng) -> String {
         .collect()
 }
 
-fn several<T>(rng: &mut Rng, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
+pub(super) fn several<T>(rng: &mut Rng, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
     (0..rng.usize(..4)).map(|_| make(rng)).collect()
 }
 

@@ -31,7 +31,7 @@ impl World {
             if self.table.mode != WriteMode::Append {
                 message = serde_json::json!({"op": "c", "after": message});
             }
-            self.topic.append(0, message.to_string(), vec![Event::Insert(row)], 0);
+            self.topic.append(0, message.to_string().into(), vec![Event::Insert(row)], 0);
         }
     }
 

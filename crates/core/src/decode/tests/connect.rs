@@ -1,0 +1,156 @@
+//! The Kafka Connect sink on JSON: coercions, names, the schema wrapper, and its transforms.
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::binding::NAME_MAPPING;
+
+fn connect(columns: &str, settings: &str) -> Decoder {
+    decoder(columns, &format!("writer=kafka-connect;{settings}"))
+}
+
+fn decode(mut decoder: Decoder, values: &[&str]) -> Vec<String> {
+    for (offset, value) in (0..).zip(values) {
+        let (key, value) =
+            (Some(&br#"{"id":9}"#[..]), Some(value.as_bytes()).filter(|_| *value != "tombstone"));
+        decoder.push(&Record { offset, timestamp_ms: (offset > 0).then_some(1500), key, value }).unwrap();
+    }
+    lines(&decoder.finish().unwrap())
+}
+
+fn failure(settings: &str, value: &str) -> String {
+    connect("id: long", settings).push(&valued(0, value.as_bytes())).unwrap_err().to_string()
+}
+
+fn wrapped(fields: &str, payload: &str) -> String {
+    format!(r#"{{"schema":{{"type":"struct","fields":[{fields}]}},"payload":{payload}}}"#)
+}
+
+#[test]
+fn values_are_coerced_as_the_sink_coerces_them() {
+    check_cases(include_str!("../../../tests/data/connect-coercions.txt"), |parts| {
+        let (columns, row) = (format!("v: {}", parts[0]), format!(r#"{{"v":{}}}"#, parts[1]));
+        let decoder = connect(&columns, &format!("connect.schemas-enable={}", parts.len() > 3));
+        let field = |schema: &&str| {
+            format!(r#"{{"field":"v",{}}}"#, schema.replace("kafka.", "org.apache.kafka.connect.data."))
+        };
+        let message = parts.get(3).map(field).map_or(row.clone(), |field| wrapped(&field, &row));
+        (only_cell(decoder, message.as_bytes()).replace('\n', "\\n"), parts[2].to_owned())
+    });
+}
+
+#[test]
+fn only_an_object_is_a_row() {
+    let values = ["tombstone", "null", "", "\u{feff} {\"id\":1} trailing"];
+    assert_eq!(decode(connect("id: long", ""), &values), ["3 + 1"]);
+    assert!(failure("", r#"[{"id":1}]"#).contains("a row must be an object, and this one is an array"));
+    assert!(failure("", "{\"id\":\"1\n\"}").contains("control character"));
+    assert!(failure("", &format!("{{\"x\":{}", "[".repeat(100_000))).contains("200 levels"));
+}
+
+#[test]
+fn the_wrapper_is_the_users_statement_and_a_wrong_one_is_named() {
+    let (int, text) = (r#"{"field":"id","type":"int8"}"#, r#"{"field":"id","type":"string"}"#);
+    let values = [
+        &wrapped(int, r#"{"id":257}"#),
+        &wrapped(text, r#"{"id":"2"}"#),
+        &wrapped(int, r#"{"id":3}"#),
+        r#"{"payload":{"id":4},"schema":null}"#,
+        r#"{"schema":null,"payload":null}"#,
+    ];
+    let with_schemas = "connect.schemas-enable=true";
+    assert_eq!(decode(connect("id: long", with_schemas), &values), ["0 + 1", "1 + 2", "2 + 3", "3 + 4"]);
+    assert!(failure("", values[0]).contains("set icestream.connect.schemas-enable=true"));
+    for unwrapped in [r#"{"id":1}"#, r#"{"schema":null,"payload":{},"id":1}"#] {
+        assert!(
+            failure(with_schemas, unwrapped).contains("schemas.enable=false, set that property to false")
+        );
+    }
+    assert!(failure(with_schemas, &wrapped(r#"{"field":"id"}"#, "{}")).contains("\"schema\" is not valid"));
+    assert_eq!(decode(connect("payload: struct<id: int>", ""), &values[..1]), ["0 + {id: 257}"]);
+}
+
+#[test]
+fn defaults_cannot_multiply_a_message() {
+    let item = format!(r#"{{"type":"string","default":"{}"}}"#, "x".repeat(100_000));
+    let field = format!(r#"{{"field":"v","type":"array","items":{item}}}"#);
+    let message = wrapped(&field, &format!(r#"{{"v":[{}null]}}"#, "null,".repeat(10_000)));
+    assert!(failure("connect.schemas-enable=true", &message).contains("more than the limit"));
+}
+
+#[test]
+fn names_match_exactly_or_in_any_case_or_by_the_name_mapping() {
+    let columns = "id: long, at: struct<x: int>, n: int";
+    let values = [r#"{"ID":1,"key":2,"at":{"X":3,"east":4},"n":5}"#, r#"{"n":6,"N":7}"#];
+    assert_eq!(decode(connect(columns, ""), &values), ["0 + null {x: null} 5", "1 + null null 6"]);
+    let any_case = connect(columns, "connect.case-insensitive=true");
+    assert_eq!(decode(any_case, &values), ["0 + 1 {x: 3} 5", "1 + null null 7"]);
+
+    let mapping = r#"[{"field-id":1,"names":["key"]},{"field-id":2,"names":[],"fields":[{"field-id":3,"names":["east"]}]}]"#;
+    let mut properties = BTreeMap::from(
+        [
+            ("icestream.topic", "orders"),
+            ("icestream.writer", "kafka-connect"),
+            ("icestream.connect.case-insensitive", "true"),
+            (NAME_MAPPING, mapping),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned())),
+    );
+    let schema = schema(columns);
+    let binding = Binding::parse(&properties, &schema).unwrap().unwrap();
+    let mapped = Decoder::new(&binding, &schema, &[], "orders", 3).unwrap();
+    assert_eq!(decode(mapped, &values), ["0 + 2 {x: 4} 5", "1 + null null 6"]);
+    properties.insert(NAME_MAPPING.to_owned(), "{".to_owned());
+    assert!(Binding::parse(&properties, &schema).unwrap_err().to_string().contains("is not a name mapping"));
+}
+
+#[test]
+fn kafkas_metadata_is_filled_flat_or_nested() {
+    let flat = "_kafka_metadata_topic: string, _kafka_metadata_partition: long, _kafka_metadata_offset: long, \
+                _kafka_metadata_timestamp: timestamp";
+    let values = [r#"{"_kafka_metadata_offset":7}"#, "{}"];
+    assert_eq!(
+        decode(connect(flat, ""), &values),
+        ["0 + orders 3 0 null", "1 + orders 3 1 1970-01-01T00:00:01.500"]
+    );
+    let nested =
+        "_kafka_metadata: struct<topic: string, partition: int, offset: long, timestamp: long, site: string>";
+    let settings = "writer=kafka-connect;column._kafka_metadata.site=$constant.EU.1";
+    assert_eq!(
+        decode(decoder(nested, settings), &values)[1],
+        "1 + {topic: orders, partition: 3, offset: 1, timestamp: 1500, site: EU.1}"
+    );
+    let places = bind(&schema(nested), settings).unwrap().offset_columns.unwrap();
+    assert_eq!((places.topic, places.partition, places.offset), (Some(2), 3, 4));
+    assert_eq!(decode(decoder("site: string", "column.site=$constant.EU"), &["{}"]), ["0 + EU"]);
+}
+
+#[test]
+fn debezium_events_are_appended_with_their_description() {
+    let event = |op: &str, images: &str| {
+        format!(r#"{{"op":"{op}",{images},"ts_ms":2000,"source":{{"db":"d","schema":"s","table":"t"}}}}"#)
+    };
+    let both = r#""before":{"id":1},"after":{"id":2}"#;
+    let events = [
+        &event("r", both),
+        &event("u", both),
+        &event("d", both),
+        "tombstone",
+        &event("t", r#""after":null"#),
+    ];
+    let columns = "id: long, _cdc: struct<op: string, ts: timestamp, offset: long, source: string, target: string, \
+                   key: struct<id: int>>";
+    let settings = "format=debezium-json;key-format=json;connect.cdc-target-pattern=x.{db}_{table}";
+    let line = |offset, id, op| {
+        format!(
+            "{offset} + {id} {{op: {op}, ts: 1970-01-01T00:00:02, offset: {offset}, source: s.t, target: x.s_t, key: {{id: 9}}}}"
+        )
+    };
+    assert_eq!(
+        decode(connect(columns, settings), &events),
+        [line(0, 2, "I"), line(1, 2, "U"), line(2, 1, "D")]
+    );
+    assert!(failure("format=debezium-json", r#"{"id":1}"#).contains("on which DebeziumTransform fails"));
+    let unbound = bind(&schema(columns), "writer=kafka-connect;format=debezium-json").unwrap_err();
+    assert!(unbound.to_string().contains("Set icestream.key-format"));
+}
