@@ -3,6 +3,7 @@
 mod position;
 mod stores;
 mod tail;
+mod unfilled;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ pub(crate) use self::position::Standing;
 pub use self::position::{Position, Watermark};
 pub use self::stores::StoreStatus;
 pub use self::tail::TailStatus;
-use crate::binding::WriteMode;
+pub(crate) use self::unfilled::log_unfilled_columns;
+use crate::binding::{WriteMode, Writer};
 use crate::call::Call;
 use crate::ports::Storage;
 use crate::properties::{PREFIX, Properties, is_known};
@@ -103,7 +105,8 @@ impl Status {
         let Some(Bound { binding, schema }) = &*bound else { return Ok(()) };
         let names = binding.key_ids.iter().filter_map(|id| schema.name_by_field_id(*id));
         self.key_columns = names.map(str::to_owned).collect();
-        if binding.write_mode == WriteMode::Append && schema.identifier_field_ids().next().is_some() {
+        let flink_appends = binding.writer == Writer::Flink && binding.write_mode == WriteMode::Append;
+        if flink_appends && schema.identifier_field_ids().next().is_some() {
             self.warnings.push(format!(
                 "{PREFIX}write-mode is append, but the table has identifier fields. Flink's sink then keeps one row \
                  for each key within a commit. Set {PREFIX}write-mode to changelog, or to upsert if the job has \

@@ -71,7 +71,9 @@ impl Tail {
             outcome = replay.outcome(&segments);
             cache.put::<Replay>(&table, replay);
         }
-        Ok(Some(Self { recipe, inputs: tail, segments, outcome }))
+        let tail = Self { recipe, inputs: tail, segments, outcome };
+        crate::status::log_unfilled_columns(call, metadata, &tail);
+        Ok(Some(tail))
     }
 
     /// Those that still have a row.

@@ -113,6 +113,9 @@ class StatusTest {
         "expiry then erases that evidence",
         "identifier fields",
         "changelog");
+
+    table.updateProperties().set("icestream.writer", "kafka-connect").commit();
+    assertThat(status(table).out()).doesNotContain("identifier fields", "Problem");
   }
 
   @Test

@@ -1,0 +1,36 @@
+//! Logs the columns that no record of a tail fills. A query does this, so it goes by the files' statistics alone.
+
+use bytes::Bytes;
+
+use crate::call::Call;
+use crate::table::metadata::Metadata;
+use crate::tail::Tail;
+use crate::tail::recipe::{Bound, Leaf};
+
+/// Names each column once, for as long as the cache remembers it.
+pub fn log_unfilled_columns(call: Call<'_>, metadata: &Metadata, tail: &Tail) {
+    let Ok(bound) = Bound::of(call, metadata) else { return };
+    let (Some(Bound { schema, .. }), Some(_)) = (&*bound, tail.files(metadata).next()) else { return };
+    let is_unfilled = |id: &i32| {
+        let mut files = tail.files(metadata).map(|file| file.described);
+        files.all(|file| file.stats.null_count(*id) == i64::try_from(file.rows).ok())
+    };
+    let is_news = |id: &i32| {
+        let told = ("unfilled", &metadata.location, *id);
+        let is_news = call.cache().get::<Bytes>(&told).is_none();
+        call.cache().put::<Bytes>(&told, Bytes::new());
+        is_news
+    };
+    let ids = schema.field_id_to_fields().keys().copied().filter(is_unfilled).filter(is_news);
+    let mut names: Vec<String> =
+        ids.filter_map(|id| Leaf::find(schema.as_struct(), id)).map(|leaf| leaf.path.join(".")).collect();
+    names.sort_unstable();
+    if !names.is_empty() {
+        log::warn!(
+            "No record in the tail of {} fills these columns: {}. If the sink reads one from a field of another \
+             name, set icestream.column.<name> to that field",
+            metadata.location,
+            names.join(", ")
+        );
+    }
+}
