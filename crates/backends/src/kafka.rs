@@ -7,11 +7,19 @@ mod client;
 mod counters;
 mod extent;
 mod fetch;
+mod jaas;
+mod java;
 mod librdkafka;
+mod login;
+mod oauth;
 mod pool;
+mod refusal;
 mod settings;
+mod tokens;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::thread;
+use std::time::Duration;
 
 use icestream_core::ports::{Isolation, Record, Span, TopicExtent, Topics};
 use icestream_core::{Config, Result};
@@ -21,7 +29,18 @@ use extent::Extents;
 use pool::Pool;
 use settings::Settings;
 
+/// How often the clients that log in are looked over.
+const SWEEP: Duration = Duration::from_secs(5);
+
 pub struct Kafka {
+    /// No topic that it forbids is asked about, whatever a virtual path names.
+    config: Config,
+    settings: Arc<Settings>,
+    clients: Arc<Clients>,
+    sweeper: Once,
+}
+
+struct Clients {
     extents: Extents,
     pool: Pool,
 }
@@ -29,15 +48,35 @@ pub struct Kafka {
 impl Kafka {
     pub fn new(config: &Config) -> Result<Self> {
         let settings = Arc::new(Settings::new(config)?);
-        Ok(Self { extents: Extents::new(settings.clone()), pool: Pool::new(settings) })
+        let clients = Clients { extents: Extents::new(settings.clone()), pool: Pool::new(settings.clone()) };
+        Ok(Self { config: config.clone(), settings, clients: Arc::new(clients), sweeper: Once::new() })
+    }
+
+    /// An idle client whose token has expired, or whose password has changed, would try to log in every second.
+    fn keep_sweeping(&self) {
+        let clients = Arc::downgrade(&self.clients);
+        let sweep = move || {
+            while let Some(clients) = clients.upgrade() {
+                clients.extents.close_outdated();
+                clients.pool.close_outdated();
+                drop(clients);
+                thread::sleep(SWEEP);
+            }
+        };
+        if self.settings.has_credentials() {
+            // Without the thread, such a client is still replaced at its next use.
+            self.sweeper
+                .call_once(|| drop(thread::Builder::new().name("icestream-sweep".into()).spawn(sweep)));
+        }
     }
 }
 
 impl Topics for Kafka {
     fn extent(&self, topic: &str, isolation: Isolation, max_age_ms: u64) -> Result<TopicExtent> {
-        self.extents
-            .get(topic, isolation, max_age_ms)
-            .map_err(|error| error.context(format_args!("cannot find the end of topic {topic}")))
+        self.config.check_topic(topic)?;
+        self.keep_sweeping();
+        let extent = self.clients.extents.get(topic, isolation, max_age_ms);
+        extent.map_err(|error| error.context(format_args!("cannot find the end of topic {topic}")))
     }
 
     fn fetch(
@@ -46,6 +85,27 @@ impl Topics for Kafka {
         isolation: Isolation,
         each: &mut dyn FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
-        fetch::fetch(&self.pool, &self.extents, span, isolation, each)
+        self.config.check_topic(&span.topic)?;
+        self.keep_sweeping();
+        fetch::fetch(&self.clients.pool, &self.clients.extents, span, isolation, each)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_that_is_not_allowed_is_refused_before_any_client_is_made() {
+        let config = Config::parse(&[("icestream.allowed-topics".into(), "orders".into())].into()).unwrap();
+        let kafka = Kafka::new(&config).unwrap();
+        for (topic, why) in [("orders_private", "allowed-topics"), ("orders", "no Kafka address")] {
+            let span = Span { topic: topic.into(), partition: 0, offsets: 0..1 };
+            let fetched = kafka.fetch(&span, Isolation::ReadCommitted, &mut |_| Ok(()));
+            for error in [fetched.unwrap_err(), kafka.extent(topic, Isolation::ReadCommitted, 0).unwrap_err()]
+            {
+                assert!(error.to_string().contains(why), "{error}");
+            }
+        }
     }
 }

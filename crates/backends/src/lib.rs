@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod cancel;
 mod index;
 mod kafka;
 mod ledger;

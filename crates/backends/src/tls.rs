@@ -46,15 +46,7 @@ pub struct Identity {
 impl Stores {
     /// `prefix` comes before the settings' names in messages.
     pub fn read(prefix: &str, settings: &BTreeMap<String, String>) -> Result<Self> {
-        let checks_host = match settings.get(HOST_CHECK).map(|value| value.to_ascii_lowercase()).as_deref() {
-            None | Some("https") => true,
-            Some("" | "none") => false,
-            Some(_) => {
-                return Err(Error::config(format!(
-                    "{prefix}{HOST_CHECK} must be https, or else empty or none for no check of the host's name"
-                )));
-            }
-        };
+        let checks_host = checks_host(prefix, settings.get(HOST_CHECK).map(String::as_str))?;
         let source = Source { prefix, settings };
         Ok(Self { authorities: authorities(&source)?, identity: identity(&source)?, checks_host })
     }
@@ -77,8 +69,22 @@ impl Stores {
     }
 }
 
+pub(crate) fn checks_host(prefix: &str, algorithm: Option<&str>) -> Result<bool> {
+    match algorithm.map(str::to_ascii_lowercase).as_deref() {
+        None | Some("https") => Ok(true),
+        Some("" | "none") => Ok(false),
+        Some(_) => Err(Error::config(format!(
+            "{prefix}{HOST_CHECK} must be https, or else empty or none for no check of the host's name"
+        ))),
+    }
+}
+
 /// Fails if the file that `name` gives, for another program to read, is in one of Java's own formats.
-pub fn refuse_java_format(prefix: &str, settings: &BTreeMap<String, String>, name: &str) -> Result<()> {
+pub(crate) fn refuse_java_format(
+    prefix: &str,
+    settings: &BTreeMap<String, String>,
+    name: &str,
+) -> Result<()> {
     Source { prefix, settings }.refuse_java_format(name)
 }
 

@@ -1,12 +1,15 @@
 //! Jobs on every core. The calling thread takes part, so a run always moves, however busy the process is.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
 use icestream_core::ports::Workers;
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
+
+use crate::cancel;
 
 pub(crate) static CORES: Lazy<usize> = Lazy::new(|| thread::available_parallelism().map_or(1, usize::from));
 
@@ -48,8 +51,12 @@ fn run_within(spare: &AtomicUsize, jobs: usize, job: &(dyn Fn(usize) + Sync), pr
             first_panic.lock().get_or_insert(payload);
         }
     };
-    let help = || guarded(&|| std::iter::from_fn(claim).for_each(job));
+    let cancelled = AtomicBool::new(false);
+    let take_jobs = || guarded(&|| std::iter::from_fn(claim).for_each(job));
+    let help = || cancel::watching(&|| cancelled.load(Relaxed), take_jobs);
     thread::scope(|scope| {
+        // Nothing is ever sent. It closes when the last helper has ended.
+        let (at_work, all_done) = mpsc::channel::<()>();
         guarded(&|| {
             let mut helpers = 0;
             while proceed()
@@ -59,9 +66,10 @@ fn run_within(spare: &AtomicUsize, jobs: usize, job: &(dyn Fn(usize) + Sync), pr
                 while helpers < jobs - index - 1
                     && let Some(permit) = Permit::take(spare)
                 {
+                    let at_work = at_work.clone();
                     let helper = move || {
                         help();
-                        drop(permit);
+                        drop((permit, at_work));
                     };
                     // A system that refuses a thread only makes the run slower.
                     let _ = thread::Builder::new().name("icestream-work".into()).spawn_scoped(scope, helper);
@@ -70,6 +78,10 @@ fn run_within(spare: &AtomicUsize, jobs: usize, job: &(dyn Fn(usize) + Sync), pr
                 job(index);
             }
         });
+        drop(at_work);
+        while all_done.recv_timeout(cancel::POLL) == Err(RecvTimeoutError::Timeout) {
+            cancelled.store(cancel::check().is_err(), Relaxed);
+        }
     });
     if let Some(payload) = first_panic.into_inner() {
         resume_unwind(payload);
@@ -115,6 +127,25 @@ mod tests {
         let done = AtomicUsize::new(0);
         run_within(&AtomicUsize::new(0), 10, &|_| _ = done.fetch_add(1, Relaxed), &|| done.load(Relaxed) < 4);
         assert_eq!(done.into_inner(), 4);
+    }
+
+    #[test]
+    fn a_helper_learns_of_a_cancellation_that_comes_after_the_callers_last_job() {
+        let both = Barrier::new(2);
+        let caller = thread::current().id();
+        let noticed = AtomicBool::new(false);
+        let job = |_| {
+            both.wait();
+            let notices = |_| {
+                thread::sleep(cancel::POLL);
+                cancel::check().is_err()
+            };
+            if thread::current().id() != caller {
+                noticed.store((0..300).any(notices), Relaxed);
+            }
+        };
+        cancel::watching(&|| true, || run_within(&AtomicUsize::new(1), 2, &job, &|| true));
+        assert!(noticed.into_inner());
     }
 
     #[test]

@@ -77,9 +77,8 @@ extern "system" fn Java_io_icestream_NativeCall_nativeLoad<'l>(
 ) -> jboolean {
     guard(env, &call, |env| {
         let (location, metadata) = (location.try_to_string(env)?, env.convert_byte_array(&metadata)?);
-        let Some(view) =
-            INSTANCES.get(instance)?.load(&JavaStorage { env, call: &call }, &location, &metadata)?
-        else {
+        let (stream, storage) = (INSTANCES.get(instance)?, JavaStorage { env, call: &call });
+        let Some(view) = storage.serve(|storage| stream.load(storage, &location, &metadata))? else {
             return Ok(false);
         };
         let (location, metadata) =
@@ -99,7 +98,8 @@ extern "system" fn Java_io_icestream_NativeCall_nativeOpen<'l>(
 ) -> JByteArray<'l> {
     guard(env, &call, |env| {
         let path = path.try_to_string(env)?;
-        let bytes = INSTANCES.get(instance)?.open(&JavaStorage { env, call: &call }, &path)?;
+        let (stream, storage) = (INSTANCES.get(instance)?, JavaStorage { env, call: &call });
+        let bytes = storage.serve(|storage| stream.open(storage, &path))?;
         Ok(env.byte_array_from_slice(&bytes)?)
     })
 }

@@ -36,6 +36,11 @@ impl Storage for JavaStorage<'_, '_> {
 }
 
 impl JavaStorage<'_, '_> {
+    /// Runs a call into the core, whose waits end when the Java thread is interrupted.
+    pub fn serve<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
+        icestream_backends::cancel::watching(&|| self.cancelled(), || work(self))
+    }
+
     /// The inner error describes what a read threw. Java keeps the throwable itself.
     fn ask(&self, env: &mut Env<'_>, reads: &[Read<'_>]) -> jni::errors::Result<Result<Vec<Bytes>, String>> {
         let paths = JObjectArray::<JString>::new(env, reads.len(), JString::null())?;

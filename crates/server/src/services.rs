@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use icestream_backends::secrets;
+use icestream_core::properties::PREFIX;
 use icestream_core::{Config, Error, IceStream, Result};
 use java_properties::PropertiesIter;
 use tokio::runtime::Handle;
@@ -46,7 +48,12 @@ fn read(path: &Path) -> Result<Properties> {
             let line = error.line_number().unwrap_or_default();
             Error::config(format!("line {line} is not a Java property. Write a backslash as two"))
         })?;
-    entries.into_iter().map(|(key, value)| Ok((key.clone(), resolve(&key, value.trim())?))).collect()
+    let entries = entries.into_iter().map(|(key, value)| Ok((key.clone(), resolve(&key, value.trim())?)));
+    // Each client resolves its own references when it connects. The rest are the catalog's and the storage's.
+    let (mut ours, others): (Properties, Properties) =
+        entries.collect::<Result<Properties>>()?.into_iter().partition(|(key, _)| key.starts_with(PREFIX));
+    ours.append(&mut secrets::resolve("", &others)?);
+    Ok(ours)
 }
 
 /// As in Iceberg's own REST client, `env:NAME` stands for that environment variable.

@@ -1,7 +1,7 @@
 //! One librdkafka client, and what its errors mean to a user.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use icestream_core::ports::Isolation;
 use icestream_core::{Error, Result};
@@ -13,19 +13,26 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::counters::COUNTERS;
 use super::librdkafka::{self, Answer};
+use super::oauth::Token;
+use super::refusal::Refusal;
 use super::settings::Settings;
-
-/// How often a wait looks at the client's events.
-pub(super) const POLL: Duration = Duration::from_millis(100);
+use crate::cancel;
 
 /// The pause before asking again after an error that may pass, such as a change of leader.
 pub(super) const BACKOFF: Duration = Duration::from_millis(50);
+
+/// How a wait ends when [`Client::check_worth_waiting`] says no. Asking that again tells why.
+pub(super) const GAVE_UP: Code = Code::Fail;
+
+/// A request for metadata cannot be called off, so this is how long it may outlive its query. It is then repeated.
+const LONGEST_METADATA_WAIT: Duration = Duration::from_secs(10);
 
 const LONGEST_TOPIC_NAME: usize = 249;
 
 #[derive(Default)]
 pub(super) struct Events {
-    last_error: Mutex<Option<(Code, String)>>,
+    last_error: Mutex<Option<String>>,
+    refusal: Mutex<Option<(Refusal, String)>>,
 }
 
 impl ClientContext for Events {
@@ -42,9 +49,13 @@ impl ClientContext for Events {
 
     fn error(&self, error: KafkaError, reason: &str) {
         // That all brokers are down says less than the reason why the last one is.
-        if let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown)
-            && self.last_error.lock().replace((code, reason.to_owned())).is_none()
-        {
+        let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::AllBrokersDown) else {
+            return;
+        };
+        if let Some(refusal) = Refusal::of(code, reason) {
+            *self.refusal.lock() = Some((refusal, reason.to_owned()));
+        }
+        if self.last_error.lock().replace(reason.to_owned()).is_none() {
             log::warn!("librdkafka: {reason}");
         }
     }
@@ -53,18 +64,26 @@ impl ClientContext for Events {
 impl ConsumerContext for Events {}
 
 pub(super) struct Client {
-    pub consumer: BaseConsumer<Events>,
+    pub consumer: Arc<BaseConsumer<Events>>,
     pub settings: Arc<Settings>,
+    needs_token: bool,
+    /// The one that librdkafka was last given.
+    token: Mutex<Option<Arc<Token>>>,
 }
 
 impl Client {
     pub fn new(settings: &Arc<Settings>, isolation: Isolation) -> Result<Self> {
-        let consumer =
-            settings.for_client(isolation)?.create_with_context(Events::default()).map_err(|error| {
-                Error::config(format!("{error}. Check the catalog's icestream.kafka.* properties"))
-            })?;
+        let (config, needs_token) = settings.for_client(isolation)?;
+        let consumer = config.create_with_context(Events::default()).map_err(|error| {
+            Error::config(format!("{error}. Check the catalog's icestream.kafka.* properties"))
+        })?;
         COUNTERS.lock().clients += 1;
-        Ok(Self { consumer, settings: settings.clone() })
+        Ok(Self {
+            consumer: Arc::new(consumer),
+            settings: settings.clone(),
+            needs_token,
+            token: Mutex::default(),
+        })
     }
 
     /// Each partition's leader, or -1, asked of any broker that is up. The client then knows them too.
@@ -73,11 +92,16 @@ impl Client {
         if !(1..=LONGEST_TOPIC_NAME).contains(&topic.len()) {
             return Err(Code::InvalidTopic);
         }
-        let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
-        let metadata = metadata.map_err(|error| error.rdkafka_error_code().unwrap_or(Code::InvalidTopic))?;
-        let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
-        found.error().map_or(Ok(()), |error| Err(Code::from(error)))?;
-        Ok(found.partitions().iter().map(|partition| partition.leader()).collect())
+        let (consumer, topic) = (self.consumer.clone(), topic.to_owned());
+        let ask = move || {
+            let metadata = consumer.fetch_metadata(Some(&topic), timeout.min(LONGEST_METADATA_WAIT));
+            let metadata =
+                metadata.map_err(|error| error.rdkafka_error_code().unwrap_or(Code::InvalidTopic))?;
+            let found = metadata.topics().first().ok_or(Code::UnknownTopic)?;
+            found.error().map_or(Ok(()), |error| Err(Code::from(error)))?;
+            Ok(found.partitions().iter().map(|partition| partition.leader()).collect())
+        };
+        cancel::wait_for(ask, || self.check_login()).unwrap_or(Err(GAVE_UP))
     }
 
     /// Passes librdkafka's logs on, and notes its errors.
@@ -87,23 +111,44 @@ impl Client {
         }
     }
 
-    /// Forgets what went wrong while the client was idle.
-    pub fn begin(&self) {
+    /// Forgets the passing errors of the time when the client was idle.
+    pub fn begin(&self) -> Result<()> {
         self.serve_events();
         self.events().last_error.lock().take();
+        self.renew_token()
     }
 
-    /// Fails if a broker has turned our credentials down, since waiting would not help.
+    pub fn renew_token(&self) -> Result<()> {
+        if !self.needs_token {
+            return Ok(());
+        }
+        let current = self.settings.token()?;
+        let mut given = self.token.lock();
+        if !given.as_ref().is_some_and(|given| Arc::ptr_eq(given, &current)) {
+            librdkafka::set_token(self, &current).map_err(|why| {
+                Error::config(format!("the OAuth token or its extensions cannot be sent to Kafka: {why}"))
+            })?;
+            *given = Some(current);
+        }
+        Ok(())
+    }
+
+    /// Whether it has been idle for so long that it may be trying to log in with what is no longer good.
+    pub fn is_outdated(&self) -> bool {
+        self.token.lock().as_ref().is_some_and(|token| token.expires <= SystemTime::now())
+            || self.check_login().is_err()
+    }
+
+    /// Fails if either side has turned the other's credentials down.
     pub fn check_login(&self) -> Result<()> {
         self.serve_events();
-        match &*self.events().last_error.lock() {
-            Some((Code::Authentication, reason)) => Err(Error::config(format!(
-                "Kafka at {} refused the login ({reason}). Check icestream.kafka.security.protocol and \
-                 icestream.kafka.sasl.*",
-                self.settings.address()
-            ))),
-            _ => Ok(()),
-        }
+        let Some((refusal, reason)) = self.events().refusal.lock().clone() else { return Ok(()) };
+        self.token.lock().iter().for_each(|token| self.settings.tokens.forget(token));
+        Err(refusal.error(self.settings.address(), &reason))
+    }
+
+    pub fn check_worth_waiting(&self) -> Result<()> {
+        cancel::check().and_then(|()| self.check_login())
     }
 
     /// Fails if asking again about the topic would give `code` again.
@@ -128,7 +173,7 @@ impl Client {
     pub fn timed_out(&self, code: Code) -> Error {
         self.check_login().err().unwrap_or_else(|| {
             let reason = self.events().last_error.lock().clone();
-            self.settings.unavailable(&reason.map_or_else(|| code.to_string(), |(_, reason)| reason))
+            self.settings.unavailable(&reason.unwrap_or_else(|| code.to_string()))
         })
     }
 

@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::client::{BACKOFF, Client, POLL, retire};
+use super::client::{BACKOFF, Client, GAVE_UP, retire};
 use super::counters::COUNTERS;
 use super::librdkafka::{self, Answer, Request};
 use super::settings::Settings;
+use crate::cancel::POLL;
 
 /// How long records of a compacted topic, and the knowledge that it is one, stay good.
 const PERIOD_SECONDS: u64 = 300;
@@ -75,7 +76,8 @@ impl Extents {
             Err(error) => {
                 self.known.lock().remove(&key);
                 // Left alone, a client that cannot get in would go on trying for ever.
-                if error.kind() == ErrorKind::Unavailable || client.check_login().is_err() {
+                let gave_up = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Cancelled);
+                if gave_up || client.check_login().is_err() {
                     let shared = self.client.lock().take_if(|shared| Arc::ptr_eq(shared, &client));
                     retire((shared, client));
                 }
@@ -84,7 +86,13 @@ impl Extents {
         }
     }
 
+    pub fn close_outdated(&self) {
+        let outdated = self.client.lock().take_if(|client| client.is_outdated());
+        outdated.into_iter().for_each(retire);
+    }
+
     fn client(&self) -> Result<Arc<Client>> {
+        self.close_outdated();
         let mut shared = self.client.lock();
         let client = match shared.take() {
             Some(client) => client,
@@ -102,7 +110,7 @@ fn ask_until_timeout(
     timeout: Duration,
 ) -> Result<Known> {
     COUNTERS.lock().extents += 1;
-    client.begin();
+    client.begin()?;
     let deadline = Instant::now() + timeout;
     let mut patience = timeout.min(FIRST_PATIENCE);
     loop {
@@ -112,7 +120,7 @@ fn ask_until_timeout(
             Err(Failure::Topic(code)) => client.check_topic(topic, code).map(|()| code)?,
             Err(Failure::Partition(code)) => code,
         };
-        client.check_login()?;
+        client.check_worth_waiting()?;
         patience = deadline.saturating_duration_since(Instant::now() + BACKOFF);
         if patience.is_zero() {
             return Err(client.timed_out(code));
@@ -158,7 +166,7 @@ impl<'a> Question<'a> {
         let offsets = offsets.unwrap_or_else(|| self.request_offsets(description.partitions));
         let compacted = match same.filter(|same| same.period == period) {
             Some(same) => same.compacted,
-            None => self.may_be_compacted(broker),
+            None => self.may_be_compacted(broker)?,
         };
         let partitions = offsets.and_then(|offsets| self.collect(&offsets)).map_err(Failure::Partition)?;
         // Without an id, a recreated topic cannot be told from the old one, so its records expire too.
@@ -178,14 +186,15 @@ impl<'a> Question<'a> {
         leaders.into_iter().find(|leader| *leader >= 0).ok_or(Failure::Partition(Code::LeaderNotAvailable))
     }
 
-    fn may_be_compacted(&self, broker: i32) -> bool {
+    fn may_be_compacted(&self, broker: i32) -> Result<bool, Failure> {
         let request = librdkafka::is_compacted(self.client, broker, self.topic, self.time_left());
-        request.and_then(|request| self.wait(&request)).unwrap_or_else(|code| {
+        request.and_then(|request| self.wait(&request)).or_else(|code| {
+            self.client.check_worth_waiting().map_err(|_| Failure::Partition(GAVE_UP))?;
             log::debug!(
                 "taking topic {} to be compacted, as its cleanup.policy is unknown: {code}",
                 self.topic
             );
-            true
+            Ok(true)
         })
     }
 
@@ -223,7 +232,7 @@ impl<'a> Question<'a> {
             if let Some(answer) = request.poll(self.time_left().min(POLL)) {
                 return answer;
             }
-            self.client.check_login().map_err(|_| Code::Authentication)?;
+            self.client.check_worth_waiting().map_err(|_| GAVE_UP)?;
             if self.time_left().is_zero() {
                 return Err(Code::OperationTimedOut);
             }

@@ -14,6 +14,7 @@ use super::counters::COUNTERS;
 use super::extent::Extents;
 use super::librdkafka::{Answer, Message, Reader};
 use super::pool::{Fetcher, Pool};
+use crate::cancel::{self, POLL};
 
 /// librdkafka says nothing when a topic is deleted under a read, so after this long the leader is asked.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -33,9 +34,13 @@ pub(super) fn fetch(
         return Ok(());
     }
     let in_span = |error: Error| error.context(format_args!("cannot read {span}"));
+    cancel::check()?;
     let (seat, mut fetcher) = pool.take(isolation).map_err(in_span)?;
     COUNTERS.lock().spans += 1;
-    fetcher.client.begin();
+    if let Err(error) = fetcher.client.begin() {
+        retire(fetcher);
+        return Err(in_span(error));
+    }
     let timeout = fetcher.client.settings.timeout;
     let (next, since) = (span.offsets.start, Instant::now());
     let mut progress = Progress { extents, span, isolation, next, timeout, since, each };
@@ -67,7 +72,7 @@ pub(super) fn fetch(
 enum Stop {
     /// The receiver would not take a record.
     Refused(Error),
-    /// Kafka no longer has the span.
+    /// Kafka no longer has the span or will not give it, or the query is over.
     Lost(Error),
     /// It may pass: a leader has moved, or a replica is behind.
     Kafka(Code),
@@ -89,8 +94,14 @@ impl Progress<'_> {
         let Span { topic, partition, offsets } = self.span;
         self.find_partition(fetcher).map_err(Stop::Kafka)?;
         let reader = Reader::start(&mut fetcher.client, topic, *partition, self.next).map_err(Stop::Kafka)?;
+        let mut heard_at = Instant::now();
         loop {
-            let messages = reader.take(self.time_left().min(SILENCE));
+            reader
+                .client
+                .check_worth_waiting()
+                .and_then(|()| reader.client.renew_token())
+                .map_err(Stop::Lost)?;
+            let messages = reader.take(self.time_left().min(POLL));
             count(&messages);
             if messages.iter().any(|message| message.covered() >= Some(offsets.end)) {
                 // Stopping before the records are decoded keeps the client from fetching further meanwhile.
@@ -101,9 +112,12 @@ impl Progress<'_> {
                 self.deliver(&messages)?;
             } else if self.time_left().is_zero() {
                 return Err(Stop::Kafka(Code::OperationTimedOut));
-            } else {
+            } else if heard_at.elapsed() >= SILENCE {
                 self.check_log().map_err(Stop::Lost)?;
+            } else {
+                continue;
             }
+            heard_at = Instant::now();
         }
     }
 
@@ -142,6 +156,7 @@ impl Progress<'_> {
     }
 
     fn check_worth_retrying(&self, client: &Client, code: Code) -> Result<()> {
+        client.check_worth_waiting()?;
         match code {
             Code::BadCompression | Code::BadMessage | Code::InvalidMessage | Code::NotImplemented => {
                 Err(Error::corrupt(format_args!(

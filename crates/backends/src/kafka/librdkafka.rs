@@ -1,5 +1,7 @@
 //! The calls that the `rdkafka` crate does not wrap: admin requests that can be in flight together, the topic's
-//! id, and reading a partition with no consumer group. Nothing else in this crate is unsafe.
+//! id, a token with extensions, and reading a partition with no consumer group.
+//!
+//! Nothing else in this crate is unsafe.
 //!
 //! librdkafka is thread-safe and copies its arguments. Each object here is destroyed once, by [`Owned`], and
 //! borrows its client so that it goes first. What an event or a message points to lives as long as it does.
@@ -8,7 +10,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{ptr, slice};
 
 use icestream_core::ports::{Isolation, Record};
@@ -18,6 +20,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::Client;
+use super::oauth::Token;
 
 pub(super) type Answer<T> = Result<T, Code>;
 
@@ -77,6 +80,30 @@ unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
 pub(super) fn waiting_events(client: &Client) -> c_int {
     // SAFETY: the handle is live.
     unsafe { rd_kafka_outq_len(handle(client)) }
+}
+
+pub(super) fn set_token(client: &Client, token: &Token) -> Result<(), String> {
+    let c_text = |text: &String| CString::new(text.as_str()).map_err(|_| "it has a zero byte");
+    let (value, principal) = (c_text(&token.value)?, c_text(&token.principal)?);
+    let extensions = token.extensions.iter().flat_map(|(name, value)| [name, value]);
+    let extensions = extensions.map(c_text).collect::<Result<Vec<_>, _>>()?;
+    let mut pointers: Vec<*const c_char> = extensions.iter().map(|text| text.as_ptr()).collect();
+    let expires_ms = token.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+    let mut why = [0 as c_char; 256];
+    // SAFETY: every argument outlives the call, the lengths are true, and the buffer always ends in a zero.
+    unsafe {
+        let error = rd_kafka_oauthbearer_set_token(
+            handle(client),
+            value.as_ptr(),
+            expires_ms.try_into().unwrap_or_default(),
+            principal.as_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            why.as_mut_ptr(),
+            why.len() - 1,
+        );
+        check(error).map_err(|_| CStr::from_ptr(why.as_ptr()).to_string_lossy().into_owned())
+    }
 }
 
 /// An admin request in flight. Dropping it discards the answer.
@@ -253,6 +280,7 @@ pub(super) fn list_offsets<'c>(
 
 /// Fetches one partition from an offset on, until it is dropped.
 pub(super) struct Reader<'c> {
+    pub client: &'c Client,
     queue: Owned<'c, rd_kafka_queue_t>,
     topic: Owned<'c, rd_kafka_topic_t>,
     partition: i32,
@@ -261,6 +289,7 @@ pub(super) struct Reader<'c> {
 impl<'c> Reader<'c> {
     /// The borrow is exclusive because a client must not start a partition twice.
     pub fn start(client: &'c mut Client, topic: &str, partition: i32, offset: i64) -> Answer<Self> {
+        let client = &*client;
         let (name, queue) = (c_name(topic)?, new_queue(client)?);
         // SAFETY: every argument outlives the call, and the new topic handle is ours.
         unsafe {
@@ -269,7 +298,7 @@ impl<'c> Reader<'c> {
             if rd_kafka_consume_start_queue(topic.raw, partition, offset, queue.raw) != 0 {
                 return Err(rd_kafka_last_error().into());
             }
-            Ok(Self { queue, topic, partition })
+            Ok(Self { client, queue, topic, partition })
         }
     }
 

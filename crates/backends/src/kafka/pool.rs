@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use icestream_core::Result;
 use icestream_core::ports::Isolation;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::client::{Client, retire};
 use super::counters::kafka_counters;
 use super::settings::Settings;
+use crate::cancel::{self, POLL};
 use crate::workers::CORES;
 
 /// A client that a burst needed, and nothing since, is closed after this long.
@@ -30,6 +31,12 @@ struct State {
     seats_taken: usize,
 }
 
+impl State {
+    fn close_outdated(&mut self) {
+        self.idle.extract_if(.., |(_, fetcher)| fetcher.client.is_outdated()).for_each(retire);
+    }
+}
+
 pub(super) struct Pool {
     settings: Arc<Settings>,
     state: Mutex<State>,
@@ -44,17 +51,26 @@ impl Pool {
         Self { settings, state: Mutex::default(), seat_freed: Condvar::new() }
     }
 
+    pub fn close_outdated(&self) {
+        self.state.lock().close_outdated();
+    }
+
     /// Waits for as long as the fetches ahead of it receive records.
     pub fn take(&self, isolation: Isolation) -> Result<(Seat<'_>, Fetcher)> {
         let mut state = self.state.lock();
+        let mut progress = (Instant::now(), kafka_counters().records);
         while state.seats_taken >= CORES.clamp(2, 16) {
-            let before = kafka_counters().records;
-            let timed_out = self.seat_freed.wait_for(&mut state, self.settings.timeout).timed_out();
-            if timed_out && kafka_counters().records == before {
+            let freed = !self.seat_freed.wait_for(&mut state, POLL).timed_out();
+            let records = kafka_counters().records;
+            if freed || records != progress.1 {
+                progress = (Instant::now(), records);
+            } else if progress.0.elapsed() >= self.settings.timeout {
                 return Err(self.settings.unavailable("earlier fetches are still waiting for it"));
             }
+            MutexGuard::unlocked(&mut state, cancel::check)?;
         }
         state.seats_taken += 1;
+        state.close_outdated();
         let newest = state.idle.iter().rposition(|(_, fetcher)| fetcher.isolation == isolation);
         let idle = newest.map(|index| state.idle.remove(index).1);
         drop(state);
@@ -86,5 +102,47 @@ impl Drop for Seat<'_> {
     fn drop(&mut self) {
         self.0.state.lock().seats_taken -= 1;
         self.0.seat_freed.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+
+    use icestream_core::Config;
+
+    use super::*;
+
+    #[test]
+    fn an_idle_client_is_closed_once_its_token_has_expired() {
+        let [endpoint, silent_broker] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let properties = [
+            ("bootstrap.servers", silent_broker.local_addr().unwrap().to_string()),
+            ("security.protocol", "sasl_plaintext".into()),
+            ("sasl.jaas.config", "OAuthBearerLoginModule required clientId=a clientSecret=b;".into()),
+            ("sasl.oauthbearer.token.endpoint.url", format!("http://{}", endpoint.local_addr().unwrap())),
+        ];
+        let properties = properties.map(|(name, value)| (format!("icestream.kafka.{name}"), value));
+        std::thread::spawn(move || {
+            let (mut stream, _) = endpoint.accept().unwrap();
+            let (mut request, mut byte) = (Vec::new(), [0]);
+            while !request.ends_with(b"client_credentials") {
+                stream.read_exact(&mut byte).unwrap();
+                request.extend(byte);
+            }
+            write!(stream, "HTTP/1.0 200 OK\r\n\r\n{{\"access_token\":\"t\",\"expires_in\":4}}").unwrap();
+        });
+        let pool = Pool::new(Arc::new(Settings::new(&Config::parse(&properties.into()).unwrap()).unwrap()));
+        let (seat, fetcher) = pool.take(Isolation::ReadCommitted).unwrap();
+        fetcher.client.begin().unwrap();
+        let expires = pool.settings.token().unwrap().expires;
+        seat.keep(fetcher);
+
+        pool.close_outdated();
+        assert_eq!(pool.state.lock().idle.len(), 1);
+        std::thread::sleep(expires.duration_since(std::time::SystemTime::now()).unwrap() + POLL);
+        pool.close_outdated();
+        assert!(pool.state.lock().idle.is_empty());
     }
 }

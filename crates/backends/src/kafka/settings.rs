@@ -1,5 +1,7 @@
 //! The user's `icestream.kafka.*` settings, checked and joined with ours. No message shows a value but the address.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use icestream_core::ports::Isolation;
@@ -8,8 +10,18 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-const PREFIX: &str = "icestream.kafka.";
+use super::oauth::Token;
+use super::tokens::Tokens;
+use super::{java, login};
+use crate::secrets;
+use crate::tls::{self, Stores};
+
+pub(super) const PREFIX: &str = "icestream.kafka.";
 const ADDRESS: &str = "bootstrap.servers";
+const AUTHORITIES_FILE: &str = "ssl.ca.location";
+const AUTHORITIES_TEXT: &str = "ssl.ca.pem";
+
+pub(super) type Named = BTreeMap<String, String>;
 
 /// What users may change.
 const DEFAULTS: &[(&str, &str)] = &[
@@ -42,42 +54,74 @@ const FIXED: &[(&str, &str)] = &[
     ("topic.metadata.propagation.max.ms", "0"),
 ];
 
+/// Secrets and stores are read anew for each client. So only a process that connects needs them, and they can be rotated.
 pub(super) struct Settings {
-    client: ClientConfig,
+    given: Named,
+    address: OnceLock<String>,
+    pub tokens: Tokens,
     pub timeout: Duration,
 }
 
 impl Settings {
     pub fn new(config: &Config) -> Result<Self> {
-        let mut client = ClientConfig::new();
-        for (name, value) in DEFAULTS.iter().chain(FIXED) {
-            client.set(*name, *value);
-        }
-        for (name, value) in config.kafka.iter().filter(|(_, value)| !value.is_empty()) {
-            check(name, value).map_err(|why| Error::config(format!("{PREFIX}{name} {why}")))?;
-            client.set(name, value);
+        let mut given = config.kafka.clone();
+        // To the Java client, this one means something when it is empty.
+        given.retain(|name, value| !value.is_empty() || name == tls::HOST_CHECK);
+        for (name, value) in &given {
+            let target = secrets::target(name);
+            check(target, Some(value.as_str()).filter(|_| target == name))?;
         }
         // Longer than this overflows the clock, and librdkafka's own limit is an hour.
-        Ok(Self { client, timeout: config.timeout.min(Duration::from_secs(3600)) })
+        let timeout = config.timeout.min(Duration::from_secs(3600));
+        Ok(Self { given, address: OnceLock::new(), tokens: Tokens::default(), timeout })
     }
 
-    pub fn for_client(&self, isolation: Isolation) -> Result<ClientConfig> {
-        if self.client.get(ADDRESS).is_none() {
-            return Err(Error::config(format!(
+    /// Also tells whether the client must be given a [`Self::token`].
+    pub fn for_client(&self, isolation: Isolation) -> Result<(ClientConfig, bool)> {
+        let mut settings = self.resolve()?;
+        let address = settings.get(ADDRESS).ok_or_else(|| {
+            Error::config(format!(
                 "this catalog has no Kafka address. Set the catalog property {PREFIX}{ADDRESS}"
-            )));
-        }
-        let mut client = self.client.clone();
+            ))
+        })?;
+        self.address.get_or_init(|| address.clone());
+        let protocol =
+            settings.get("security.protocol").map(|it| it.to_ascii_lowercase()).unwrap_or_default();
+        let needs_token = protocol.starts_with("sasl") && login::apply(&mut settings)?.is_some();
+        let stores = if protocol.ends_with("ssl") { open_stores(&settings)? } else { Vec::new() };
+        settings.retain(|name, _| is_for_librdkafka(name));
         let level = match isolation {
             Isolation::ReadCommitted => "read_committed",
             Isolation::ReadUncommitted => "read_uncommitted",
         };
-        client.set("isolation.level", level);
-        Ok(client)
+        let mut client = ClientConfig::new();
+        for (name, value) in DEFAULTS.iter().chain(FIXED).chain(&[("isolation.level", level)]) {
+            client.set(*name, *value);
+        }
+        client
+            .extend(settings.into_iter().chain(stores.into_iter().map(|(name, value)| (name.into(), value))));
+        Ok((client, needs_token))
     }
 
+    pub fn token(&self) -> Result<Arc<Token>> {
+        let changed =
+            || wrong("sasl.mechanism", "has changed since the client was made. Run the query again");
+        self.tokens.current(|| login::apply(&mut self.resolve()?)?.ok_or_else(changed), self.timeout)
+    }
+
+    fn resolve(&self) -> Result<Named> {
+        let settings = secrets::resolve(PREFIX, &self.given)?;
+        settings.iter().try_for_each(|(name, value)| check(name, Some(value)))?;
+        Ok(settings)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.given.keys().any(|name| name.starts_with("sasl.") || name.starts_with("ssl.key"))
+    }
+
+    /// Known once there has been a client.
     pub fn address(&self) -> &str {
-        self.client.get(ADDRESS).unwrap_or_default()
+        self.address.get().map_or("", String::as_str)
     }
 
     pub fn unavailable(&self, why: &str) -> Error {
@@ -93,69 +137,84 @@ impl Settings {
     }
 }
 
-fn check(name: &str, value: &str) -> Result<(), &'static str> {
+pub(super) fn wrong(name: &str, why: &str) -> Error {
+    Error::config(format!("{PREFIX}{name} {why}"))
+}
+
+fn is_for_librdkafka(name: &str) -> bool {
+    !(tls::is_setting(name) || login::is_setting(name) || java::is_harmless(name))
+}
+
+/// `value` is `None` while it is only referred to.
+fn check(name: &str, value: Option<&str>) -> Result<()> {
+    if let Some(text) = value.filter(|_| name == login::JAAS) {
+        return login::parse(text).map(drop);
+    }
+    if name == tls::HOST_CHECK {
+        return tls::checks_host(PREFIX, value).map(drop);
+    }
+    let why =
+        if is_for_librdkafka(name) { java::way_out(name).or_else(|| objection(name, value)) } else { None };
+    why.map_or(Ok(()), |why| Err(wrong(name, why)))
+}
+
+fn objection(name: &str, value: Option<&str>) -> Option<&'static str> {
     // librdkafka takes a topic's settings with this prefix too.
     let short = name.strip_prefix("topic.").unwrap_or(name);
     if short == "isolation.level" {
-        return Err("cannot be set. Use the table property icestream.isolation-level");
+        return Some("cannot be set. Use the table property icestream.isolation-level");
     }
     if short.starts_with("group.") {
-        return Err("cannot be set: IceStream joins no consumer group. Remove it");
+        return Some("cannot be set: IceStream joins no consumer group. Remove it");
     }
-    if FIXED.iter().any(|(fixed, _)| *fixed == short || *fixed == name) {
-        return Err("cannot be set: IceStream depends on its own value. Remove it");
+    if let Some((_, ours)) = FIXED.iter().find(|(fixed, _)| *fixed == short || *fixed == name)
+        && !value.is_some_and(|value| value.eq_ignore_ascii_case(ours))
+    {
+        return Some("cannot be set: IceStream depends on its own value. Remove it");
     }
-    match ClientConfig::new().set(name, value).create_native_config() {
-        Ok(_) => Ok(()),
-        Err(KafkaError::ClientConfig(result, ..))
-            if result == RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN || is_of_java_client(name) =>
-        {
-            Err("is not a known setting. The names are librdkafka's, not the Java client's: \
-                 sasl.username and sasl.password for sasl.jaas.config, ssl.ca.location for a trust store")
+    match ClientConfig::new().set(name, value.unwrap_or("0")).create_native_config() {
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => Some(
+            "is not a known setting. The names are librdkafka's, and those of the Java client for TLS and SASL",
+        ),
+        Err(_) if value.is_some() => {
+            Some("has a value that librdkafka does not accept. Its CONFIGURATION.md lists those it does")
         }
-        Err(_) => {
-            Err("has a value that librdkafka does not accept. Its CONFIGURATION.md lists those it does")
-        }
+        _ => None,
     }
 }
 
-/// librdkafka knows these only to refuse them.
-fn is_of_java_client(name: &str) -> bool {
-    ["sasl.jaas.config", "ssl.truststore.location"].contains(&name)
+/// librdkafka's settings for the Java client's stores.
+fn open_stores(settings: &Named) -> Result<Vec<(&'static str, String)>> {
+    tls::refuse_java_format(PREFIX, settings, AUTHORITIES_FILE)?;
+    let mut for_us = settings.clone();
+    let mut opened = Vec::from_iter(for_us.get(tls::KEY_PASSWORD).map(|it| (tls::KEY_PASSWORD, it.clone())));
+    // Only librdkafka loads the providers that this key store may need.
+    if settings.contains_key("ssl.providers") {
+        tls::refuse_java_format(PREFIX, settings, tls::KEY_FILE)?;
+        let take = |name: &'static str| Some((name, for_us.remove(name)?));
+        opened.extend([tls::KEY_FILE, tls::STORE_PASSWORD].into_iter().filter_map(take));
+    }
+    let Stores { authorities, identity, checks_host } = Stores::read(PREFIX, &for_us)?;
+    opened.push((tls::HOST_CHECK, if checks_host { "https" } else { "none" }.into()));
+    if let Some(identity) = identity {
+        opened.extend([("ssl.certificate.pem", identity.chain), ("ssl.key.pem", identity.key)]);
+    }
+    let is_in_environment =
+        || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
+    match (
+        authorities,
+        [AUTHORITIES_FILE, AUTHORITIES_TEXT].into_iter().find(|it| settings.contains_key(*it)),
+    ) {
+        (Some(_), Some(name)) => {
+            return Err(wrong(name, "cannot be set together with a trust store. Keep one"));
+        }
+        (Some(authorities), None) => opened.push((AUTHORITIES_TEXT, authorities)),
+        // An OpenSSL that is linked statically does not know where this system keeps its authorities.
+        (None, None) if !is_in_environment() => opened.push((AUTHORITIES_FILE, "probe".into())),
+        (None, _) => {}
+    }
+    Ok(opened)
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    fn settings(name: &str, value: &str) -> Result<Settings> {
-        Settings::new(&Config::parse(&BTreeMap::from([(format!("{PREFIX}{name}"), value.to_owned())]))?)
-    }
-
-    #[test]
-    fn a_refused_setting_is_named_and_its_value_is_not() {
-        for (name, why) in [
-            ("sasl.pasword", "not a known setting"),
-            ("sasl.jaas.config", "sasl.username"),
-            ("security.protocol", "does not accept"),
-            ("group.id", "no consumer group"),
-            ("isolation.level", "icestream.isolation-level"),
-            ("auto.offset.reset", "its own value"),
-            ("topic.auto.offset.reset", "its own value"),
-        ] {
-            let error = settings(name, "hunter2").err().unwrap();
-            let message = error.to_string();
-            assert_eq!(error.kind(), ErrorKind::Config);
-            assert!(message.starts_with(&format!("{PREFIX}{name} ")) && message.contains(why), "{message}");
-            assert!(!message.contains("hunter2"), "{message}");
-        }
-    }
-
-    #[test]
-    fn a_missing_address_matters_only_once_a_client_is_needed() {
-        let error = settings("client.id", "mine").unwrap().for_client(Isolation::ReadCommitted).unwrap_err();
-        assert!(error.to_string().contains("icestream.kafka.bootstrap.servers"), "{error}");
-    }
-}
+mod tests;

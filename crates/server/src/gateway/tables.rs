@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
+use icestream_backends::cancel;
 use icestream_core::ports::Read;
 use icestream_core::{Error, ErrorKind, LiveView, Result};
 use moka::future::Cache;
@@ -49,8 +50,13 @@ pub async fn live_view(gateway: &Arc<Gateway>, name: String, loaded: &LoadedTabl
     let started = Instant::now();
     let load = async {
         let (table, gateway) = (read(gateway, name.clone(), loaded).await?, Arc::clone(gateway));
-        let load =
-            move || gateway.services.core.load(&table.storage, &table.metadata_location, &table.metadata);
+        // This future is dropped, and the receiver with it, when the client leaves or the time is up.
+        let (wanted, _waiting) = tokio::sync::oneshot::channel::<()>();
+        let load = move || {
+            let load =
+                || gateway.services.core.load(&table.storage, &table.metadata_location, &table.metadata);
+            cancel::watching(&|| wanted.is_closed(), load)
+        };
         tokio::task::spawn_blocking(load).await.map_err(Error::corrupt)?
     };
     let too_slow = |_| Err(Error::new(ErrorKind::Unavailable, "it took longer than --request-timeout-ms"));

@@ -5,6 +5,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Stream;
 import java.util.stream.StreamSupport;
 import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.TableMetadataParser;
@@ -39,7 +40,9 @@ final class LedgerFeed {
   LedgerFeed(Map<String, String> properties, FileIO delegate) {
     this.properties = new HashMap<>(properties);
     this.delegate = delegate;
-    this.enabled = !SetUp.value(properties, "icestream.ledger.url").isEmpty();
+    this.enabled =
+        Stream.of("", ".from-env", ".from-file")
+            .anyMatch(form -> !SetUp.value(properties, "icestream.ledger.url" + form).isEmpty());
   }
 
   synchronized void creating(String path) {

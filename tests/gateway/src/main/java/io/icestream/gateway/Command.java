@@ -21,10 +21,16 @@ public record Command(int exit, String out, String err) {
 
   /** Runs the command with these properties in its config file. */
   public static Command run(Map<String, String> config, String... args) {
+    return run(Map.of(), config, args);
+  }
+
+  public static Command run(
+      Map<String, String> environment, Map<String, String> config, String... args) {
     Path folder = Workspace.newFolder("command");
     Path out = folder.resolve("out");
     Path err = folder.resolve("err");
     ProcessBuilder builder = new ProcessBuilder(line(folder, config, args));
+    builder.environment().putAll(environment);
     builder.directory(folder.toFile()).redirectOutput(out.toFile()).redirectError(err.toFile());
     return Unchecked.get(
         () -> {

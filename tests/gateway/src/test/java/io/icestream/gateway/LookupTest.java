@@ -48,7 +48,7 @@ class LookupTest {
   }
 
   @Test
-  void byItsNameInARestCatalog() {
+  void byItsNameInARestCatalog() throws IOException {
     Catalog backing = JdbcCatalogs.create(Map.of());
     Table table =
         backing
@@ -56,12 +56,14 @@ class LookupTest {
             .withLocation("file://" + Workspace.newFolder("100%25 odd"))
             .create();
     String name = "db.ü x.`a.b+c%`";
+    Path secret = Files.writeString(Workspace.newFolder("secret").resolve("login"), "id:secret\n");
     try (RestServer rest = new RestServer(backing);
         Gateway gateway = new Gateway(Map.of("uri", rest.uri()))) {
       rest.prefix("tenant/7").demandToken("t0ken").issueTokenTo("id:secret");
       for (Map<String, String> config :
           List.of(
               Map.of("uri", rest.uri(), "credential", "id:secret", "warehouse", "s3://w"),
+              Map.of("uri", rest.uri(), "credential.from-file", secret.toString()),
               Map.of("uri", rest.uri(), "header.Authorization", "Bearer t0ken"),
               Map.of("uri", gateway.address() + "/write", "token", "t0ken"))) {
         Command status = Command.run(config, "status", "--json", name);

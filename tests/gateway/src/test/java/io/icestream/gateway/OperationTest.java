@@ -3,12 +3,15 @@ package io.icestream.gateway;
 import static io.icestream.gateway.ProtocolTest.assertError;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 
 import io.icestream.gateway.Stub.Reply;
 import io.icestream.harness.Await;
 import io.icestream.harness.ChildProcess;
 import io.icestream.harness.Workspace;
 import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.URI;
 import java.net.http.HttpClient;
@@ -92,6 +95,30 @@ class OperationTest {
       assertThat(gateway.get(load).body()).contains("icestream.left-out");
       assertThat(gateway.metric("errors_total{type=\"LeftOut\"}")).isEqualTo(1);
       assertThat(gateway.metric("lag_offsets{table=\"n.t\"}")).isNaN();
+    }
+  }
+
+  @Test
+  void aLoadThatIsGivenUpStopsWaitingForKafka() throws IOException {
+    catalog.reply(200, Tables.loaded(Tables.bound("gateway_given_up", "id long"), ""));
+    try (ServerSocket silent = new ServerSocket(0, 10, InetAddress.getLoopbackAddress())) {
+      Map<String, String> patient =
+          Map.of(
+              "uri", catalog.uri(),
+              "icestream.kafka.bootstrap.servers", "127.0.0.1:" + silent.getLocalPort(),
+              "icestream.kafka.socket.connection.setup.timeout.ms", "300000",
+              "icestream.kafka.api.version.request.timeout.ms", "300000",
+              "icestream.timeout-ms", "3600000");
+      silent.setSoTimeout(60_000);
+      try (Gateway gateway = new Gateway(patient, "--request-timeout-ms", "1500")) {
+        assertError(gateway.get("/live/v1/namespaces/n/tables/t"), 503, "--request-timeout-ms");
+        try (Socket client = silent.accept()) {
+          client.setSoTimeout(60_000);
+          assertThatNoException()
+              .as("it hangs up")
+              .isThrownBy(client.getInputStream()::readAllBytes);
+        }
+      }
     }
   }
 

@@ -8,6 +8,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
+import java.util.function.Function;
+import java.util.stream.Collectors;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.RecordsToDelete;
@@ -24,8 +26,9 @@ public final class Kafka implements AutoCloseable {
       """
       process.roles=broker,controller
       node.id=1
-      listeners=PLAINTEXT://127.0.0.1:%1$d,CONTROLLER://127.0.0.1:%2$d
-      advertised.listeners=PLAINTEXT://127.0.0.1:%1$d
+      listeners=PLAINTEXT://127.0.0.1:%1$d,CONTROLLER://127.0.0.1:%2$d%3$s
+      advertised.listeners=PLAINTEXT://127.0.0.1:%1$d%4$s
+      listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT%5$s
       controller.listener.names=CONTROLLER
       controller.quorum.voters=1@127.0.0.1:%2$d
       log.dirs=data
@@ -50,20 +53,48 @@ public final class Kafka implements AutoCloseable {
   private final Lazy<Producer<byte[], byte[]>> transactional =
       new Lazy<>(() -> newTransactionalProducer("harness"));
 
+  /** A further port of a broker. Clients are sent to {@code advertisedPort}. */
+  public record Listener(String name, String protocol, int port, int advertisedPort) {
+    public static Listener of(String name, String protocol) {
+      int port = Workspace.freePort();
+      return new Listener(name, protocol, port, port);
+    }
+
+    public String address() {
+      return "127.0.0.1:" + advertisedPort;
+    }
+  }
+
   /** Starts a broker of the caller's own, with further lines for its configuration. */
   public Kafka(String... settings) {
+    this(List.of(), settings);
+  }
+
+  public Kafka(List<Listener> more, String... settings) {
     int port = Workspace.freePort();
     address = "127.0.0.1:" + port;
     ChildJvm jvm = ChildJvm.on("kafka");
     Path config = jvm.folder().resolve("server.properties");
-    String text = CONFIG.formatted(port, Workspace.freePort()) + String.join("\n", settings);
-    Unchecked.run(() -> Files.writeString(config, text));
+    String text =
+        CONFIG.formatted(
+            port,
+            Workspace.freePort(),
+            each(more, listener -> "://127.0.0.1:" + listener.port()),
+            each(more, listener -> "://" + listener.address()),
+            each(more, listener -> ":" + listener.protocol()));
+    Unchecked.run(() -> Files.writeString(config, text + String.join("\n", settings)));
     process = jvm.start("io.icestream.harness.child.KafkaMain", config.toString());
     process.awaitPort(port);
     admin = Admin.create(Map.<String, Object>of("bootstrap.servers", address));
     producer =
         newProducer(
             Map.of("enable.idempotence", false, "max.in.flight.requests.per.connection", 1));
+  }
+
+  private static String each(List<Listener> listeners, Function<Listener, String> rest) {
+    return listeners.stream()
+        .map(listener -> "," + listener.name() + rest.apply(listener))
+        .collect(Collectors.joining());
   }
 
   /** The broker that all suites of a run use. */

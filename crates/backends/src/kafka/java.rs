@@ -1,0 +1,55 @@
+//! Settings of Kafka's Java clients that librdkafka lacks, and that come along when people paste theirs.
+
+/// They tune or observe the Java client alone. One that ends in a dot stands for all below it.
+const HARMLESS: &[&str] = &[
+    "auto.include.jmx.reporter",
+    "client.id.prefix",
+    "commit.offsets.on.checkpoint",
+    "default.api.timeout.ms",
+    "exclude.internal.topics",
+    "fetch.max.wait.ms",
+    "interceptor.classes",
+    "key.deserializer",
+    "key.serializer",
+    "max.poll.records",
+    "metadata.recovery.rebootstrap.trigger.ms",
+    "metric.reporters",
+    "metrics.",
+    "partition.assignment.strategy",
+    "partition.discovery.interval.ms",
+    "receive.buffer.bytes",
+    "register.consumer.metrics",
+    "sasl.login.connect.timeout.ms",
+    "sasl.login.read.timeout.ms",
+    "sasl.login.refresh.",
+    "sasl.login.retry.",
+    "sasl.oauthbearer.scope.claim.name",
+    "sasl.oauthbearer.sub.claim.name",
+    "send.buffer.bytes",
+    "socket.connection.setup.timeout.max.ms",
+    "ssl.enabled.protocols",
+    "ssl.keymanager.algorithm",
+    "ssl.protocol",
+    "ssl.provider",
+    "ssl.secure.random.implementation",
+    "ssl.trustmanager.algorithm",
+    "value.deserializer",
+    "value.serializer",
+];
+
+pub(super) fn is_harmless(name: &str) -> bool {
+    icestream_core::properties::is_known(name, HARMLESS)
+}
+
+/// Why a setting that does matter cannot be taken as it is.
+pub(super) fn way_out(name: &str) -> Option<&'static str> {
+    if name.starts_with("config.providers") {
+        Some(
+            "cannot be set. In place of ${env:...} and ${file:...}, add .from-env or .from-file to a property's name",
+        )
+    } else if name.starts_with("schema.registry.") || name.starts_with("basic.auth.") {
+        Some("is the schema registry's. Its settings go under icestream.registry.*")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,106 @@
+//! From the SASL settings of either client, Java's or librdkafka, to those that librdkafka needs here.
+
+use std::collections::BTreeMap;
+
+use icestream_core::Result;
+
+use super::jaas::{self, Entry};
+use super::oauth::{self, Endpoint};
+use super::settings::{Named, wrong};
+
+pub(super) const JAAS: &str = "sasl.jaas.config";
+const MECHANISM: &str = "sasl.mechanism";
+const SUPPORTED: &str = "Use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or a client certificate";
+const KERBEROS: &str = "asks for Kerberos, which IceStream does not support";
+const IAM: &str = "asks for Amazon MSK's IAM login, which IceStream does not support";
+
+/// Java code that the Java client would run. Only that whose effect is the same here may be named.
+const CLASS_SETTINGS: [&str; 4] = [
+    "sasl.client.callback.handler.class",
+    "sasl.login.callback.handler.class",
+    "sasl.login.class",
+    "sasl.oauthbearer.jwt.retriever.class",
+];
+const KNOWN_CLASSES: [&str; 4] = [
+    "ClientCredentialsJwtRetriever",
+    "DefaultJwtRetriever",
+    "JaasClientOauthLoginCallbackHandler",
+    "OAuthBearerLoginCallbackHandler",
+];
+
+/// Whether [`apply`] takes the setting, so that librdkafka must not see it.
+pub(super) fn is_setting(name: &str) -> bool {
+    name == JAAS || CLASS_SETTINGS.contains(&name) || oauth::is_setting(name)
+}
+
+/// Sets the mechanism, the user and the password. Gives the token endpoint, if the login needs one.
+pub(super) fn apply(settings: &mut Named) -> Result<Option<Endpoint>> {
+    let is_unknown = |class: &String| !KNOWN_CLASSES.contains(&simple_name(class));
+    if let Some(name) = CLASS_SETTINGS.iter().find(|name| settings.get(**name).is_some_and(is_unknown)) {
+        let why =
+            if settings[*name].contains(".msk.") { IAM } else { "names Java code that IceStream cannot run" };
+        return Err(wrong(name, &format!("{why}. {SUPPORTED}")));
+    }
+    let entry = settings.get(JAAS).map(|text| parse(text)).transpose()?;
+    // Of the two spellings, the gateway hands out the singular as a default.
+    let stated =
+        [settings.remove(MECHANISM), settings.remove("sasl.mechanisms")].into_iter().flatten().last();
+    let implied = entry.as_ref().and_then(|entry| match simple_name(&entry.module) {
+        "PlainLoginModule" => Some("PLAIN".to_owned()),
+        "OAuthBearerLoginModule" => Some("OAUTHBEARER".to_owned()),
+        _ => None,
+    });
+    let mechanism = stated.or(implied).unwrap_or_default().to_ascii_uppercase();
+    settings.insert(MECHANISM.to_owned(), mechanism.clone());
+    let options = entry.map(|entry| entry.options);
+    let why = match &*mechanism {
+        "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512" => return set_user(settings, options).map(|()| None),
+        "OAUTHBEARER" if makes_own_tokens(settings) => return Ok(None),
+        "OAUTHBEARER" => return Endpoint::new(settings, &options.unwrap_or_default()).map(Some),
+        "" => "is not set",
+        "GSSAPI" => KERBEROS,
+        "AWS_MSK_IAM" => IAM,
+        _ => "is not a known mechanism",
+    };
+    Err(wrong(MECHANISM, &format!("{why}. {SUPPORTED}")))
+}
+
+pub(super) fn parse(text: &str) -> Result<Entry> {
+    let entry = jaas::parse(text).map_err(|why| {
+        let example = r#"org.apache.kafka.common.security.plain.PlainLoginModule required username="..." password="...";"#;
+        wrong(JAAS, &format!("is malformed: {why}. Write it as {example}"))
+    })?;
+    let asks_for_token = entry.options.get("tokenauth").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+    let why = match simple_name(&entry.module) {
+        _ if asks_for_token => "asks for a delegation token, which IceStream does not support".to_owned(),
+        "PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule" => return Ok(entry),
+        "Krb5LoginModule" => KERBEROS.to_owned(),
+        "IAMLoginModule" => IAM.to_owned(),
+        other => format!("names the login module {other}, which IceStream does not know"),
+    };
+    Err(wrong(JAAS, &format!("{why}. {SUPPORTED}")))
+}
+
+/// Flink and others move Kafka's classes to packages of their own.
+fn simple_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}
+
+/// librdkafka's unsigned tokens, for development.
+fn makes_own_tokens(settings: &Named) -> bool {
+    let flag = settings.get("enable.sasl.oauthbearer.unsecure.jwt");
+    flag.is_some_and(|flag| ["true", "t", "1"].iter().any(|yes| yes.eq_ignore_ascii_case(flag)))
+}
+
+fn set_user(settings: &mut Named, options: Option<BTreeMap<String, String>>) -> Result<()> {
+    for option in ["username", "password"] {
+        let name = format!("sasl.{option}");
+        match (settings.contains_key(&name), options.as_ref().and_then(|options| options.get(option))) {
+            (true, None) => {}
+            (false, Some(value)) => drop(settings.insert(name, value.clone())),
+            (true, Some(_)) => return Err(wrong(&name, &format!("is also in {JAAS}. Keep one"))),
+            (false, None) => return Err(wrong(&name, &format!("is not set. Set it, or {option} in {JAAS}"))),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! The one OAuth token that a catalog's clients share. It is renewed when it is used, so an idle process asks for none.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use icestream_core::{ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::oauth::{Endpoint, Token};
+use crate::cancel::{self, POLL};
+
+/// The part of its life after which a token is renewed, as in the Java client.
+const RENEWAL: f64 = 0.8;
+const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+
+#[derive(Default)]
+pub(super) struct Tokens {
+    /// With when to renew it.
+    held: Mutex<Option<(Arc<Token>, SystemTime)>>,
+    asking: Mutex<()>,
+}
+
+impl Tokens {
+    /// `endpoint` is asked for each new token, so that a rotated secret is picked up.
+    pub fn current(&self, endpoint: impl Fn() -> Result<Endpoint>, timeout: Duration) -> Result<Arc<Token>> {
+        let began = Instant::now();
+        let valid = || self.held.lock().clone().filter(|(token, _)| SystemTime::now() < token.expires);
+        let _turn = loop {
+            match valid() {
+                Some((token, due)) if SystemTime::now() < due || self.asking.is_locked() => return Ok(token),
+                _ => cancel::check()?,
+            }
+            if let Some(turn) = self.asking.try_lock_for(POLL) {
+                break turn;
+            }
+        };
+        let earlier = match valid() {
+            Some((token, due)) if SystemTime::now() < due => return Ok(token),
+            earlier => earlier,
+        };
+        let time_left = timeout.saturating_sub(began.elapsed()).max(POLL);
+        let token = match (endpoint().and_then(|endpoint| ask(endpoint, time_left)), earlier) {
+            (Ok(token), _) => Arc::new(token),
+            (Err(error), Some((token, _))) if error.kind() != ErrorKind::Cancelled && valid().is_some() => {
+                log::warn!("Going on with the earlier token until it expires: {error}");
+                token
+            }
+            (Err(error), _) => return Err(error),
+        };
+        let now = SystemTime::now();
+        let life = token.expires.duration_since(now).unwrap_or_default();
+        *self.held.lock() = Some((token.clone(), now + life.mul_f64(RENEWAL)));
+        Ok(token)
+    }
+
+    /// After a broker has refused it.
+    pub fn forget(&self, refused: &Arc<Token>) {
+        self.held.lock().take_if(|(token, _)| Arc::ptr_eq(token, refused));
+    }
+}
+
+fn ask(endpoint: Endpoint, timeout: Duration) -> Result<Token> {
+    let (endpoint, deadline) = (Arc::new(endpoint), Instant::now() + timeout);
+    let mut pauses = PAUSES.into_iter();
+    loop {
+        let (endpoint, time_left) = (endpoint.clone(), deadline.saturating_duration_since(Instant::now()));
+        match (cancel::wait_for(move || endpoint.ask(time_left), || Ok(()))?, pauses.next()) {
+            (Err(error), Some(pause))
+                if error.kind() == ErrorKind::Unavailable && Instant::now() + 2 * pause < deadline =>
+            {
+                std::thread::sleep(pause);
+            }
+            (answer, _) => return answer,
+        }
+    }
+}
