@@ -16,6 +16,7 @@ use crate::properties::{PREFIX, Properties, bad_value, is_known, unknown_name};
 use crate::{Error, Offsets, Result, config};
 
 pub(crate) const NAMES: &[&str] = &[
+    "avro-schema",
     "column-encoding.",
     "column.",
     "connect.case-insensitive",
@@ -25,6 +26,7 @@ pub(crate) const NAMES: &[&str] = &[
     "format",
     "index.keys",
     "isolation-level",
+    "key-avro-schema",
     "key-columns",
     "key-format",
     "offset-column",
@@ -104,6 +106,9 @@ pub struct Binding {
     pub start_snapshot_id: Option<i64>,
     pub format: Format,
     pub key_format: Option<Format>,
+    /// The reader's schemas that a Flink job gives in `avro-confluent.schema`.
+    pub avro_schema: Option<String>,
+    pub key_avro_schema: Option<String>,
     /// The key columns that a record's Kafka key holds, sorted.
     pub kafka_key_ids: Vec<i32>,
     pub timestamp_format: TimestampFormat,
@@ -166,6 +171,12 @@ impl Binding {
             start_snapshot_id: properties.text("start-snapshot-id").map(snapshot_id).transpose()?,
             format,
             key_format,
+            avro_schema: reader_schema(properties, "avro-schema", is_flink && format.is_avro())?,
+            key_avro_schema: reader_schema(
+                properties,
+                "key-avro-schema",
+                is_flink && key_format.is_some_and(Format::is_avro),
+            )?,
             kafka_key_ids,
             timestamp_format: properties
                 .choice("timestamp-format", &standards)?
@@ -245,6 +256,15 @@ fn write_mode(properties: Properties<'_>, writer: &Writer) -> Result<WriteMode> 
              write.upsert.enabled, or changelog for one with a key and that setting off"
         ))
     })
+}
+
+fn reader_schema(properties: Properties<'_>, name: &str, applies: bool) -> Result<Option<String>> {
+    match properties.text(name) {
+        Some(_) if !applies => Err(Error::config(format!(
+            "{PREFIX}{name} describes a Flink job that reads Avro. Check the writer and the format, or unset it"
+        ))),
+        text => Ok(text.map(str::to_owned)),
+    }
 }
 
 fn start_offsets(text: &str, topics: &[String]) -> Result<StartOffsets> {

@@ -68,7 +68,6 @@ pub struct Changes {
     /// One for each row. A record can give several rows, or none.
     pub offsets: Vec<i64>,
     pub skipped: Vec<Skipped>,
-    /// Of the rows as they were decoded.
     pub size: Size,
 }
 
@@ -123,7 +122,7 @@ impl Decoder {
             value_is_avro: binding.format.is_avro(),
             schemas: Schemas::default(),
             sink: match &binding.writer {
-                Writer::Flink => Sink::Flink(Job::new(binding, schema).into()),
+                Writer::Flink => Sink::Flink(Job::new(binding, schema)?.into()),
                 Writer::Connect(settings) => Sink::Connect(Connector::new(binding, settings, schema).into()),
             },
             rows: Rows::new(schema)?,

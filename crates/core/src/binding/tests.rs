@@ -108,6 +108,7 @@ fn a_wrong_binding_says_how_to_mend_it() {
         ("writer=kafka-connect;write-mode=upsert;key-columns=id", "only appends"),
         ("connect.schemas-enable=true", "Set icestream.writer=kafka-connect"),
         ("writer=kafka-connect;connect.schemas-enable=yes", "Use one of: true, false"),
+        ("avro-schema={}", "a Flink job that reads Avro"),
         ("column.id=$constant.1", "only a string column"),
         ("key-columns=ID", "no column 'ID'"),
         ("key-columns=tags.x", "outside lists and maps"),

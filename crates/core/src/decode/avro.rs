@@ -3,21 +3,26 @@
 mod binary;
 mod defaults;
 mod frame;
+mod given;
 mod schema;
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+pub(super) use self::given::GivenSchema;
 use self::schema::Schema;
 use super::datum::Datum;
 use super::fault::Fault;
 use super::limits::check_message;
 use crate::ports::{Registry, SchemaId};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
-/// Damaged records can name any number of schemas.
 const MAX_KEPT_SCHEMAS: usize = 1000;
+/// Unframed records name any number of schemas, and the registry is slow to deny each.
+const MAX_UNKNOWN_SCHEMAS: usize = 32;
+const CHECK_REGISTRY: &str = "Check that icestream.registry.url is the producer's registry, and that the \
+                              producer puts the schema's id in the message, not in a header";
 
 /// Whose objects a message becomes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +39,7 @@ pub(super) struct Schemas {
     pub registry: Option<Arc<dyn Registry>>,
     /// Each schema, or why its messages are bad records.
     known: HashMap<SchemaId, Result<Schema, String>>,
+    unknown: usize,
 }
 
 impl Schemas {
@@ -49,11 +55,17 @@ impl Schemas {
             if self.known.contains_key(&id) {
                 continue;
             }
-            let schema = match registry.schema(id)? {
-                None => Err(format!(
-                    "the registry has no schema {id}. Check that icestream.registry.url is the producer's \
-                     registry, and that the producer puts the schema's id in the message, not in a header"
-                )),
+            let found = registry.schema(id)?;
+            self.unknown += usize::from(found.is_none());
+            let schema = match found {
+                None if self.unknown > MAX_UNKNOWN_SCHEMAS => {
+                    let message = format!(
+                        "the records name more than {MAX_UNKNOWN_SCHEMAS} schemas that the registry does not have, \
+                         which is too many to skip. {CHECK_REGISTRY}"
+                    );
+                    return Err(Error::new(ErrorKind::BadRecord, message));
+                }
+                None => Err(format!("the registry has no schema {id}. {CHECK_REGISTRY}")),
                 Some(found) if !found.schema_type.eq_ignore_ascii_case("AVRO") => {
                     Err(format!("schema {id} is of type {}, and only AVRO is supported", found.schema_type))
                 }

@@ -3,7 +3,7 @@
 use iceberg::spec::Schema;
 
 use super::Change;
-use super::avro::{Audience, Schemas};
+use super::avro::{Audience, GivenSchema, Schemas};
 use super::datum::Datum;
 use super::envelope::Envelope;
 use super::fault::Fault;
@@ -14,12 +14,14 @@ use super::limits::Values;
 use super::origins::{Found, Origins};
 use super::plan::Plan;
 use super::rows::Rows;
+use crate::Result;
 use crate::binding::{Binding, Format, WriteMode};
 use crate::ports::Record;
 
 /// The wanted fields of one kind of message, and where the last such JSON message had them.
 struct Reader {
     is_avro: bool,
+    given: Option<GivenSchema>,
     shape: Shape,
     tokens: Vec<Token>,
     dialect: Dialect,
@@ -27,7 +29,7 @@ struct Reader {
 
 impl Reader {
     fn new(format: Format, shape: Shape, dialect: Dialect) -> Self {
-        Self { is_avro: format.is_avro(), shape, tokens: Vec::new(), dialect }
+        Self { is_avro: format.is_avro(), given: None, shape, tokens: Vec::new(), dialect }
     }
 
     #[inline(always)]
@@ -44,7 +46,10 @@ impl Reader {
         (message, part): (&[u8], &str),
         then: impl FnOnce(Found<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let datum = schemas.read(message, Audience::Flink).map_err(|fault| fault.within(part))?;
+        let mut datum = schemas.read(message, Audience::Flink).map_err(|fault| fault.within(part))?;
+        if let Some(given) = &self.given {
+            given.resolve(&mut datum, message).map_err(|fault| fault.within(part))?;
+        }
         let mut data: Vec<&Datum<'_>> = Vec::new();
         let found = self
             .shape
@@ -69,22 +74,28 @@ struct ValueFormat {
 }
 
 impl Job {
-    pub fn new(binding: &Binding, schema: &Schema) -> Self {
+    pub fn new(binding: &Binding, schema: &Schema) -> Result<Self> {
         let (plan, format) = (Plan::new(binding, schema), binding.format);
-        let (envelope, reader) = if format.is_debezium() {
+        let (envelope, mut reader) = if format.is_debezium() {
             let (envelope, shape) = Envelope::new(plan.envelope.shape, &plan.row.shape);
             (Some(envelope), Reader::new(format, shape, Dialect::tree(plan.row.has_decimal)))
         } else {
             (None, Reader::new(format, plan.row.shape, Dialect::streaming(plan.row.has_decimal)))
         };
-        let key = |format| Reader::new(format, plan.key.shape, Dialect::streaming(plan.key.has_decimal));
+        let given = |text: &Option<String>, property| {
+            text.as_ref().map(|text| GivenSchema::parse(text, property)).transpose()
+        };
+        reader.given = given(&binding.avro_schema, "avro-schema")?;
+        let (given, dialect) =
+            (given(&binding.key_avro_schema, "key-avro-schema")?, Dialect::streaming(plan.key.has_decimal));
+        let key = |format| Reader { given, ..Reader::new(format, plan.key.shape, dialect) };
         let (write_mode, tombstones_delete) = (binding.write_mode, binding.tombstones_delete());
-        Self {
+        Ok(Self {
             key: binding.key_format.map(key),
             value: ValueFormat { reader, envelope, write_mode, tombstones_delete },
             fillers: plan.fillers,
             work: Work::default(),
-        }
+        })
     }
 
     #[inline]

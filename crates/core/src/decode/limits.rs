@@ -74,10 +74,13 @@ pub struct Size {
 }
 
 impl Size {
+    pub(crate) fn plus(self, rows: Self) -> Self {
+        Self { bytes: self.bytes + rows.bytes, longest_column: self.longest_column + rows.longest_column }
+    }
+
     /// Adds rows to a segment, which is held whole while its files are made.
     pub(crate) fn add(&mut self, rows: Self, cache_bytes: u64) -> Result<()> {
-        self.bytes += rows.bytes;
-        self.longest_column += rows.longest_column;
+        *self = self.plus(rows);
         Self::check_column(self.longest_column)?;
         let limit = MIN_SEGMENT_LIMIT.max(cache_bytes);
         if self.bytes as u64 > limit {

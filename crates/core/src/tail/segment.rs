@@ -116,6 +116,11 @@ impl Segment {
         parquet::write(&schema, &|id| recipe.primitive_type(id), &[], gathered)
     }
 
+    fn size_from(&self, offset: i64) -> Size {
+        let reached = self.pieces.iter().filter(|piece| piece.changes.offsets.last() >= Some(&offset));
+        reached.fold(Size::default(), |size, piece| size.plus(piece.changes.size))
+    }
+
     fn append(&mut self, recipe: &Recipe, mut changes: Changes) -> Result<()> {
         if changes.offsets.is_empty() && changes.skipped.is_empty() {
             return Ok(());
@@ -130,6 +135,7 @@ impl Segment {
             changes.changes.splice(..0, before.changes.iter().copied());
             changes.offsets.splice(..0, before.offsets.iter().copied());
             changes.skipped.splice(..0, before.skipped.iter().cloned());
+            changes.size = changes.size.plus(before.size);
         }
         let (partitions, partition_of) = recipe.partitioner.split(&changes.rows)?;
         self.pieces.push(Arc::new(Piece { changes, partitions, partition_of }));
@@ -218,7 +224,7 @@ impl Reader<'_> {
         let span =
             Span { offsets: segment.offsets.end..clips[clips.len() - 1].offsets.end, ..clips[0].clone() };
         let decoder = self.recipe.decoder(&self.shared.ports, &span)?;
-        let mut growing = Growing { decoder, segment, size: Size::default() };
+        let mut growing = Growing { decoder, size: segment.size_from(clips[0].offsets.start), segment };
         let mut clips = clips.iter().peekable();
         let mut reach = |offset: i64, growing: &mut Growing| -> Result<()> {
             while let Some(clip) = clips.next_if(|clip| clip.offsets.end <= offset) {
@@ -244,7 +250,7 @@ impl Reader<'_> {
 struct Growing {
     decoder: Decoder,
     segment: Segment,
-    /// Of the records fetched now. What the cache held has a bound of its own.
+    /// Of the pieces that the clip reaches. Earlier ones are committed, and the cache's bound holds for them.
     size: Size,
 }
 

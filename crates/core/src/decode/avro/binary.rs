@@ -1,6 +1,6 @@
 //! Avro's binary encoding. No count or length in a message is trusted with memory.
 
-use super::schema::{Kind, Node, Schema};
+use super::schema::{Field, Kind, Node, Schema};
 use super::{Audience, defaults};
 use crate::decode::datum::Datum;
 use crate::decode::fault::Fault;
@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
             }
             Kind::Fixed(size) if self.for_connect => Datum::Bytes(self.take(*size)?.into()),
             Kind::Fixed(size) => Datum::Fixed(self.take(*size)?),
-            Kind::Enum(symbols) => {
+            Kind::Enum { symbols, .. } => {
                 let symbol = self.choose(symbols, "an enum's symbol")?;
                 self.values.spend_text(symbol)?;
                 if self.for_connect { Datum::Text(symbol.into()) } else { Datum::Symbol(symbol) }
@@ -77,9 +77,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn record(&mut self, fields: &'a [(String, usize)], depth: usize) -> Result<Datum<'a>, Fault> {
+    fn record(&mut self, fields: &'a [Field], depth: usize) -> Result<Datum<'a>, Fault> {
         let mut members = Vec::with_capacity(fields.len());
-        for (name, node) in fields {
+        for Field { name, node, .. } in fields {
             self.values.spend_text(name)?;
             let mut datum = self.datum(*node, depth).map_err(|fault| fault.within_field(name, depth))?;
             if self.for_connect && matches!(datum, Datum::Null) {

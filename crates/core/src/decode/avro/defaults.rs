@@ -1,26 +1,33 @@
-//! The default that a Connect struct gives in place of a null, read from Avro's JSON form of a value.
+//! Defaults, which a schema holds in Avro's JSON form of a value.
 
 use serde_json::Value as Json;
 
-use super::schema::{Kind, Node};
+use super::Audience;
+use super::schema::{Field, Kind, Node};
 use crate::decode::datum::Datum;
 use crate::decode::fault::Fault;
 use crate::decode::limits::Values;
 
-/// `node` is the type of a field whose value is null. The converter ignores a default that does not fit.
+/// What a Connect struct gives for a null of type `node`. The converter ignores a default that does not fit.
 pub(super) fn for_null<'a>(nodes: &'a [Node], node: usize, values: &mut Values) -> Result<Datum<'a>, Fault> {
     let Kind::Union(branches) = &nodes[node].kind else { return Ok(Datum::Null) };
     let default = |branch: &usize| Some((*branch, nodes[*branch].connect.default.as_ref()?));
     let Some((branch, json)) = branches.iter().find_map(default).filter(|_| branches.len() == 2) else {
         return Ok(Datum::Null);
     };
-    let datum = convert(nodes, branch, json, values);
+    let datum = convert(nodes, branch, json, Audience::Connect, values);
     // It also gives up when the values run out.
     values.spend(0)?;
     Ok(datum.unwrap_or(Datum::Null))
 }
 
-fn convert<'a>(nodes: &'a [Node], node: usize, json: &'a Json, values: &mut Values) -> Option<Datum<'a>> {
+pub(super) fn convert<'a>(
+    nodes: &'a [Node],
+    node: usize,
+    json: &'a Json,
+    audience: Audience,
+    values: &mut Values,
+) -> Option<Datum<'a>> {
     values.spend_text(json.as_str().unwrap_or_default()).ok()?;
     let node = &nodes[node];
     let datum = match &node.kind {
@@ -31,31 +38,31 @@ fn convert<'a>(nodes: &'a [Node], node: usize, json: &'a Json, values: &mut Valu
         Kind::Long => Datum::Long(json.as_i64()?),
         Kind::Float => Datum::Float(json.as_f64()? as f32),
         Kind::Double => Datum::Double(json.as_f64()?),
-        Kind::String | Kind::Enum(_) => Datum::Text(json.as_str()?.into()),
+        Kind::String | Kind::Enum { .. } => Datum::Text(json.as_str()?.into()),
         Kind::Bytes | Kind::Fixed(_) => {
             Datum::Bytes(json.as_str()?.chars().map(|letter| letter.try_into().unwrap_or(b'?')).collect())
         }
         Kind::Array(item) => {
-            let items = json.as_array()?.iter().map(|json| convert(nodes, *item, json, values));
+            let items = json.as_array()?.iter().map(|json| convert(nodes, *item, json, audience, values));
             Datum::List(items.collect::<Option<_>>()?)
         }
         Kind::Map(value) => {
             let entry = |(key, json): (&'a String, _)| {
                 values.spend_text(key).ok()?;
-                Some((Datum::Text(key.into()), convert(nodes, *value, json, values)?))
+                Some((Datum::Text(key.into()), convert(nodes, *value, json, audience, values)?))
             };
             Datum::Map(json.as_object()?.iter().map(entry).collect::<Option<_>>()?)
         }
         Kind::Record(fields) => {
-            let member = |(name, node): &'a (String, usize)| {
+            let member = |Field { name, node, .. }: &'a Field| {
                 values.spend_text(name).ok()?;
-                Some((name.as_str(), convert(nodes, *node, &json[name], values)?))
+                Some((name.as_str(), convert(nodes, *node, &json[name], audience, values)?))
             };
             Datum::Struct(fields.iter().map(member).collect::<Option<_>>()?)
         }
-        Kind::Union(branches) => convert(nodes, *branches.first()?, json, values)?,
+        Kind::Union(branches) => convert(nodes, *branches.first()?, json, audience, values)?,
     };
-    match node.connect.logical {
+    match node.connect.logical.filter(|_| audience == Audience::Connect) {
         Some(logical) => logical.apply(&datum).ok(),
         None => Some(datum),
     }

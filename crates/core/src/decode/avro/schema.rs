@@ -1,4 +1,4 @@
-//! A writer's schema, as a list of nodes that refer to each other by number, so that it can be recursive.
+//! A schema, as a list of nodes that refer to each other by number, so that it can be recursive.
 //!
 //! The `apache-avro` crate refuses schemas that Java's library registers, and drops the properties of plain types,
 //! in which Connect keeps its defaults and logical types.
@@ -32,11 +32,19 @@ pub(super) enum Kind {
     Bytes,
     String,
     Fixed(usize),
-    Enum(Vec<String>),
+    Enum { symbols: Vec<String>, default: Option<String> },
     Array(usize),
     Map(usize),
-    Record(Vec<(String, usize)>),
+    Record(Vec<Field>),
     Union(Vec<usize>),
+}
+
+/// Aliases and defaults count only in a reader's schema.
+pub(super) struct Field {
+    pub name: String,
+    pub node: usize,
+    pub aliases: Vec<String>,
+    pub default: Option<Json>,
 }
 
 /// What Confluent's `AvroConverter` reads from a type's properties.
@@ -76,6 +84,9 @@ impl Parser {
     fn node(&mut self, json: &Json, space: &str) -> Result<usize, String> {
         let word = json.as_str().or(json["type"].as_str());
         let kind = match (word, json) {
+            (_, Json::Array(branches)) if branches.iter().any(Json::is_array) => {
+                return Err("a union holds another".to_owned());
+            }
             (_, Json::Array(branches)) => {
                 Kind::Union(branches.iter().map(|branch| self.node(branch, space)).collect::<Result<_, _>>()?)
             }
@@ -113,9 +124,24 @@ impl Parser {
             |text: &Json| text.as_str().map(str::to_owned).ok_or_else(|| lacks(json, "name for each part"));
         let kind = match json["type"].as_str() {
             Some("fixed") => Kind::Fixed(json["size"].as_u64().ok_or_else(|| lacks(json, "size"))? as usize),
-            Some("enum") => Kind::Enum(list("symbols")?.iter().map(text).collect::<Result<_, _>>()?),
+            Some("enum") => Kind::Enum {
+                symbols: list("symbols")?.iter().map(text).collect::<Result<_, _>>()?,
+                default: text(&json["default"]).ok(),
+            },
             _ => {
-                let field = |field: &Json| Ok((text(&field["name"])?, self.node(&field["type"], space)?));
+                let field = |field: &Json| {
+                    Ok(Field {
+                        name: text(&field["name"])?,
+                        node: self.node(&field["type"], space)?,
+                        aliases: field["aliases"]
+                            .as_array()
+                            .into_iter()
+                            .flatten()
+                            .map(text)
+                            .collect::<Result<_, _>>()?,
+                        default: field.get("default").cloned(),
+                    })
+                };
                 Kind::Record(list("fields")?.iter().map(field).collect::<Result<_, String>>()?)
             }
         };

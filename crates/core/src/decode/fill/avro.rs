@@ -54,7 +54,13 @@ impl Filler {
             Build::Map(_) => "an Avro map".to_owned(),
             Build::Constant(_) | Build::Unreadable => return self.refusal(&datum.shown()),
         };
-        Fault::new(format!("column {} cannot be {}: it needs {needs}", self.name, datum.shown()))
+        let advice = match datum {
+            Datum::Symbol(_) | Datum::Fixed(_) => {
+                ". If the job has an avro-confluent.schema, set icestream.avro-schema to it"
+            }
+            _ => "",
+        };
+        Fault::new(format!("column {} cannot be {}: it needs {needs}{advice}", self.name, datum.shown()))
     }
 }
 

@@ -69,6 +69,31 @@ fn a_schema_uses_the_names_of_its_references() {
 }
 
 #[test]
+fn a_jobs_own_schema_reads_enums_fixeds_aliases_and_defaults() {
+    let (fixed, symbols) = (json!({"type": "fixed", "name": "f", "size": 2}), json!(["A", "B"]));
+    let writer =
+        record_of(&[("old", json!({"type": "enum", "name": "e", "symbols": symbols})), ("f", fixed.clone())]);
+    let mut reader = record_of(&[
+        ("e", json!(["null", {"type": "enum", "name": "e", "symbols": ["A", "OTHER"], "default": "OTHER"}])),
+        ("f", fixed),
+        ("day", json!({"type": "int", "logicalType": "date"})),
+    ]);
+    reader["fields"][0]["aliases"] = json!(["old"]);
+    let decode = |reader: &Json| -> Result<Vec<String>> {
+        let settings = format!("avro-schema={reader}");
+        let (mut decoder, _) = avro_decoder("e: string, f: decimal(5,2), day: date", &settings, &[&writer]);
+        decoder.push(&valued(0, &frame(1, &[0, 48, 57])))?;
+        decoder.push(&valued(1, &frame(1, &[2, 0, 1])))?;
+        Ok(lines(&decoder.finish()?))
+    };
+    assert!(decode(&reader).unwrap_err().to_string().contains("in field day, the writer's schema lacks it"));
+    reader["fields"][2]["default"] = json!(1);
+    assert_eq!(decode(&reader).unwrap(), ["0 + A 123.45 1970-01-02", "1 + OTHER 0.01 1970-01-02"]);
+    reader["fields"][0]["type"][1]["default"] = Json::Null;
+    assert!(decode(&reader).unwrap_err().to_string().contains("the enum symbol B does not fit"));
+}
+
+#[test]
 fn an_outage_is_not_a_bad_record_and_is_not_remembered() {
     let schema = record_of(&[("id", json!("long"))]);
     for writer in ["flink", "kafka-connect"] {
@@ -86,6 +111,8 @@ fn an_outage_is_not_a_bad_record_and_is_not_remembered() {
             (vec!["0 + 1".to_owned()], 2, 3)
         );
         assert!(changes.skipped[0].reason.contains("the registry has no schema 9"));
+        let stopped = (10..100).find_map(|id| decoder.push(&valued(3, &frame(id, &[2]))).err());
+        assert!(stopped.unwrap().to_string().contains("too many to skip"));
     }
     let error =
         decoder("id: long", "format=avro-confluent;on-bad-record=skip").push(&valued(0, &frame(1, &[2])));
@@ -194,6 +221,7 @@ fn a_few_bytes_cannot_claim_much_memory_or_stack() {
         (record_of(&[("v", json!("string"))]), vec![1], "a length is -1"),
         (record_of(&[("v", json!("int"))]), huge.to_vec(), "longer than 5 bytes"),
         (record_of(&[("v", json!(["null", "int"]))]), vec![4], "branch is number 2, of 2"),
+        (record_of(&[("v", json!([["row"]]))]), vec![0; 100_000], "a union holds another"),
         (record_of(&[("next", json!("row"))]), Vec::new(), "200 levels"),
         (record_of(&[("next", json!(["null", "row"]))]), vec![2; 100_000], "200 levels"),
     ] {
