@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         if is_null(&chosen) {
             return Ok(Datum::Null);
         }
-        if !self.for_connect || (branches.len() == 2 && branches.iter().any(is_null)) {
+        if !self.for_connect || branches.len() == 1 || (branches.len() == 2 && branches.iter().any(is_null)) {
             return self.datum(chosen, depth);
         }
         // Connect has no unions, so the converter makes a struct with a field for each branch.

@@ -28,15 +28,16 @@ impl JsonConverter {
 
     pub fn convert<'a>(&'a mut self, message: &'a [u8]) -> Result<Datum<'a>, Fault> {
         let (mut scanner, mut parser) =
-            (Scanner::open(message)?, Parser { values: Values::in_message(message) });
+            (Scanner::open(message)?.taking_leading_zeros(), Parser { values: Values::in_message(message) });
         if !self.has_schema {
             let is_empty = message.trim_ascii().is_empty();
             return if is_empty { Ok(Datum::Null) } else { parser.schemaless(&mut scanner, 0) };
         }
         let (schema, payload) = self.unwrap(&mut scanner)?;
+        let mut payload = Scanner::over(payload).taking_leading_zeros();
         match &self.schemas[schema].1 {
-            Some(schema) => parser.typed(&mut Scanner::over(payload), schema, 0),
-            None => parser.schemaless(&mut Scanner::over(payload), 0),
+            Some(schema) => parser.typed(&mut payload, schema, 0),
+            None => parser.schemaless(&mut payload, 0),
         }
     }
 

@@ -14,6 +14,7 @@ pub(in crate::decode) struct Scanner<'a> {
     at: usize,
     /// Whether bytes that are not UTF-8 follow `text`.
     cut_short: bool,
+    takes_leading_zeros: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -23,12 +24,17 @@ impl<'a> Scanner<'a> {
         let text = simdutf8::basic::from_utf8(message)
             .unwrap_or_else(|_| message.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
         let at = if text.starts_with('\u{feff}') { 3 } else { 0 };
-        Ok(Self { text, at, cut_short: text.len() < message.len() })
+        Ok(Self { text, at, cut_short: text.len() < message.len(), takes_leading_zeros: false })
     }
 
     /// Walks a list or an object that an earlier pass stepped over.
     pub fn over(text: &'a str) -> Self {
-        Self { text, at: 0, cut_short: false }
+        Self { text, at: 0, cut_short: false, takes_leading_zeros: false }
+    }
+
+    /// Connect's parser reads `013` as 13.
+    pub fn taking_leading_zeros(self) -> Self {
+        Self { takes_leading_zeros: true, ..self }
     }
 
     pub fn text(&self) -> &'a str {
@@ -232,7 +238,7 @@ impl<'a> Scanner<'a> {
         let mut kind = Kind::Integer;
         self.at += usize::from(self.byte() == b'-');
         let mut digits = 0;
-        if self.byte() == b'0' {
+        if self.byte() == b'0' && !self.takes_leading_zeros {
             self.at += 1;
         } else {
             digits += self.digits()?;
