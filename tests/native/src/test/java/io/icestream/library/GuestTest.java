@@ -39,7 +39,7 @@ class GuestTest {
     assertThat(seen.get("panic")).startsWith(FAILURE).contains("panicked", "released more often");
     assertThat(seen.get("log")).containsPattern("ERROR io.icestream - panicked at .*instances.rs");
     assertThat(seen.get("stale handle")).startsWith(FAILURE).contains("closed");
-    assertThat(seen.get("interrupted")).startsWith(FAILURE).contains("cancelled");
+    assertThat(seen.get("interrupted")).contains("NoLiveViewException", "the query was cancelled");
     assertThat(seen)
         .containsEntry("read", A_WHOLE_READ)
         .containsEntry("owners after close", "0")
