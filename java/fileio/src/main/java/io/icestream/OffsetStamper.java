@@ -43,7 +43,8 @@ final class OffsetStamper {
   OffsetStamper(Map<String, String> properties) {
     CheckpointStore.checkNames(properties);
     this.properties = new HashMap<>(properties);
-    String timeout = properties.getOrDefault(TIMEOUT, "10000").strip();
+    String given = SetUp.value(properties, TIMEOUT);
+    String timeout = given.isEmpty() ? "10000" : given;
     if (!timeout.matches("0*[1-9]\\d{0,17}")) {
       throw new IllegalArgumentException(
           "Cannot use " + TIMEOUT + "='" + timeout + "'. Use a whole number from 1 up");

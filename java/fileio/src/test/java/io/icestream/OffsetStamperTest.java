@@ -1,6 +1,7 @@
 package io.icestream;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.ByteArrayInputStream;
@@ -54,6 +55,12 @@ class OffsetStamperTest {
     for (ThrowingCallable use : uses) {
       assertThatThrownBy(use).isInstanceOf(Doubt.class).hasMessageContaining("Flink is unknown");
     }
+  }
+
+  @Test
+  void anEmptyTimeoutIsTheDefaultAsForReaders() {
+    assertThatNoException()
+        .isThrownBy(() -> new OffsetStamper(Map.of("icestream.timeout-ms", " ")));
   }
 
   @Test
