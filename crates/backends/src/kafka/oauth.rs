@@ -194,6 +194,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn strimzis_options_and_listed_extensions_are_taken() {
+        let named =
+            |pairs: &[(&str, &str)]| -> Named { pairs.iter().map(|it| (it.0.into(), it.1.into())).collect() };
+        let settings = named(&[(URL_ENCODE, "true"), (EXTENSIONS, "cluster=a, pool=b")]);
+        let options = named(&[
+            ("oauth.token.endpoint.uri", "https://login.invalid/token"),
+            ("oauth.client.id", "a:b"),
+            ("oauth.client.secret", "c+d"),
+            ("oauth.audience", "kafka"),
+        ]);
+        let endpoint = Endpoint::new(&settings, &options).unwrap();
+        assert_eq!([endpoint.client_id, endpoint.secret], ["a%3Ab", "c%2Bd"]);
+        assert_eq!(endpoint.form[1], ("audience", "kafka".into()));
+        assert_eq!(endpoint.extensions, [("cluster".into(), "a".into()), ("pool".into(), "b".into())]);
+    }
+
+    #[test]
     fn a_token_ends_at_the_earlier_of_its_claim_and_the_stated_duration() {
         let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         let jwt = format!("e30.{}.", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1100}"#));

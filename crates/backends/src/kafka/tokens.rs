@@ -74,3 +74,32 @@ fn ask(endpoint: Endpoint, timeout: Duration) -> Result<Token> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use icestream_core::Error;
+
+    use super::*;
+
+    #[test]
+    fn while_the_endpoint_fails_a_token_serves_until_it_expires() {
+        let (now, hour, asked) = (SystemTime::now(), Duration::from_secs(3600), Cell::new(0));
+        let down = || {
+            asked.set(asked.get() + 1);
+            Err(Error::new(ErrorKind::Unavailable, "down"))
+        };
+        let due = |expires| {
+            let token =
+                Token { value: "old".into(), principal: String::new(), extensions: Vec::new(), expires };
+            Tokens { held: Mutex::new(Some((Arc::new(token), now - hour))), asking: Mutex::default() }
+        };
+        let tokens = due(now + hour);
+        for _ in 0..2 {
+            assert_eq!(tokens.current(down, hour).unwrap().value, "old");
+        }
+        assert_eq!(asked.get(), 1);
+        assert_eq!(due(now).current(down, hour).err().unwrap().to_string(), "down");
+    }
+}
