@@ -1,4 +1,4 @@
-//! The core's ports for real: Kafka, threads and the stores.
+//! The core's ports for real: Kafka, the schema registry, threads and the stores.
 
 #![deny(unsafe_code)]
 
@@ -6,6 +6,7 @@ pub mod cancel;
 mod index;
 mod kafka;
 mod ledger;
+mod registry;
 pub mod secrets;
 mod store;
 pub mod tls;
@@ -18,6 +19,7 @@ use icestream_core::{Config, Error, ErrorKind, IceStream, Ports, Result};
 pub use index::Dolt;
 pub use kafka::{Kafka, KafkaCounters, kafka_counters};
 pub use ledger::Postgres;
+pub use registry::SchemaRegistry;
 pub use workers::Threads;
 
 /// Checks the settings, and opens no connection until one is needed.
@@ -31,7 +33,7 @@ pub fn connect(config: Config) -> Result<IceStream> {
     let index = store::url("index", &config.index)?.map(|url| Dolt::new(&url, config.timeout)).transpose()?;
     let ports = Ports {
         topics: Arc::new(Kafka::new(&config)?),
-        registry: None,
+        registry: SchemaRegistry::new(&config)?.map(|registry| Arc::new(registry) as _),
         workers: Arc::new(Threads),
         ledger: ledger.map(|ledger| Arc::new(ledger) as _),
         index: index.map(|index| Arc::new(index) as _),

@@ -1,0 +1,95 @@
+//! A schema registry with Confluent's API. An id's schema never changes, so each is asked for once.
+//!
+//! A look-up has a client of its own. So no thread or connection outlives it, and a secret that was replaced in
+//! its file is used from the next one on.
+
+mod references;
+mod session;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use icestream_core::ports::{RegisteredSchema, Registry, SchemaId};
+use icestream_core::{Config, Result};
+use parking_lot::Mutex;
+
+use crate::cancel;
+use session::Session;
+use settings::Settings;
+
+const MAX_KEPT_BYTES: usize = 64 << 20;
+
+type Answer = Result<Option<Arc<RegisteredSchema>>>;
+
+pub struct SchemaRegistry(Arc<Shared>);
+
+struct Shared {
+    /// As the user gave them, with secrets not yet resolved.
+    settings: BTreeMap<String, String>,
+    timeout: Duration,
+    /// Which of the URLs answered last.
+    preferred: AtomicUsize,
+    kept: Mutex<Kept>,
+}
+
+/// The schemas that were found, and the look-ups that are under way.
+#[derive(Default)]
+struct Kept {
+    answers: HashMap<SchemaId, Arc<OnceLock<Answer>>>,
+    bytes: usize,
+}
+
+impl SchemaRegistry {
+    /// `None` if the catalog names no registry. It reads no secret and opens no connection.
+    pub fn new(config: &Config) -> Result<Option<Self>> {
+        let shared = || Shared {
+            settings: config.registry.clone(),
+            timeout: config.timeout,
+            preferred: AtomicUsize::new(0),
+            kept: Mutex::default(),
+        };
+        Ok(settings::check(&config.registry)?.then(|| Self(Arc::new(shared()))))
+    }
+}
+
+impl Registry for SchemaRegistry {
+    fn schema(&self, id: SchemaId) -> Answer {
+        let answer = Arc::clone(self.0.kept.lock().answers.entry(id).or_default());
+        if let Some(answer) = answer.get() {
+            return answer.clone();
+        }
+        // On another thread, the request outlives a cancelled query for the sake of those that share it, and
+        // stays out of any asynchronous runtime that the caller is in.
+        let shared = Arc::clone(&self.0);
+        let ask = move || answer.get_or_init(|| shared.keep(id, shared.look_up(id))).clone();
+        cancel::wait_for(ask, || Ok(()))?
+    }
+}
+
+impl Shared {
+    fn look_up(&self, id: SchemaId) -> Answer {
+        let session = Session::open(Settings::read(&self.settings)?, self.timeout, &self.preferred)?;
+        references::gather(id, &|path| session.get(path)).map(|found| found.map(Arc::new))
+    }
+
+    /// A failure or a miss is shared only by those who are waiting for it.
+    fn keep(&self, id: SchemaId, answer: Answer) -> Answer {
+        let mut kept = self.kept.lock();
+        if let Ok(Some(schema)) = &answer {
+            let bytes = schema.text.len() + schema.references.iter().map(String::len).sum::<usize>();
+            if kept.bytes + bytes > MAX_KEPT_BYTES {
+                kept.answers.retain(|_, answer| answer.get().is_none());
+                kept.bytes = 0;
+            }
+            kept.bytes += bytes;
+        } else {
+            kept.answers.remove(&id);
+        }
+        answer
+    }
+}

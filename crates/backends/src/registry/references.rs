@@ -1,0 +1,90 @@
+//! A schema together with all that it refers to.
+
+use std::collections::HashSet;
+
+use icestream_core::ports::{RegisteredSchema, SchemaId};
+use icestream_core::{Error, Result};
+use serde::Deserialize;
+
+/// Of a schema and its references together.
+pub const MAX_BYTES: usize = 16 << 20;
+const MAX_REFERENCES: usize = 1000;
+const MAX_DEPTH: usize = 100;
+
+/// The registry's answer for an id, and for a version of a subject.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Document {
+    schema: String,
+    schema_type: Option<String>,
+    subject: Option<String>,
+    references: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    name: String,
+    subject: String,
+    version: i32,
+}
+
+type Get<'a> = &'a dyn Fn(&[&str]) -> Result<Option<Document>>;
+
+pub fn gather(id: SchemaId, get: Get<'_>) -> Result<Option<RegisteredSchema>> {
+    let kind = if matches!(id, SchemaId::Guid(_)) { "guids" } else { "ids" };
+    let context = |error: Error| error.context(format!("cannot get schema {id}"));
+    let Some(root) = get(&["schemas", kind, &id.to_string()]).map_err(context)? else { return Ok(None) };
+    let schema_type = root.schema_type.clone().unwrap_or_else(|| "AVRO".into());
+    let mut walk = Walk { get, names: HashSet::new(), versions: HashSet::new(), texts: Vec::new(), bytes: 0 };
+    // Nothing reads the other types, and a fault in their references would hide that.
+    if schema_type == "AVRO" {
+        walk.follow(&root, 0).map_err(context)?;
+    }
+    Ok(Some(RegisteredSchema { schema_type, text: root.schema, references: walk.texts }))
+}
+
+struct Walk<'a> {
+    get: Get<'a>,
+    /// As in Confluent's client, the first reference of a name is the one that counts. That also ends a cycle.
+    names: HashSet<String>,
+    versions: HashSet<(String, i32)>,
+    texts: Vec<String>,
+    bytes: usize,
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, parent: &Document, depth: usize) -> Result<()> {
+        self.bytes += parent.schema.len();
+        if depth > MAX_DEPTH || self.versions.len() > MAX_REFERENCES || self.bytes > MAX_BYTES {
+            return Err(Error::config(format!(
+                "its references pass a limit: {MAX_REFERENCES} schemas, {MAX_DEPTH} levels or {} MiB in all",
+                MAX_BYTES >> 20
+            )));
+        }
+        for Reference { name, subject, version } in parent.references.iter().flatten() {
+            let subject = in_context_of(parent, subject);
+            if !self.names.insert(name.clone()) || !self.versions.insert((subject.clone(), *version)) {
+                continue;
+            }
+            let found = (self.get)(&["subjects", &subject, "versions", &version.to_string()])?;
+            let found = found.ok_or_else(|| {
+                Error::config(format!(
+                    "it refers to version {version} of subject {subject}, which the schema registry lacks. \
+                     Import that version again"
+                ))
+            })?;
+            self.follow(&found, depth + 1)?;
+            self.texts.push(found.schema);
+        }
+        Ok(())
+    }
+}
+
+/// A subject in a context is written `:.context:subject`, and its references stay there unless they name one.
+fn in_context_of(parent: &Document, subject: &str) -> String {
+    let context = parent.subject.as_deref().and_then(|parent| parent.strip_prefix(":.")?.split_once(':'));
+    match context {
+        Some((context, _)) if !subject.starts_with(":.") => format!(":.{context}:{subject}"),
+        _ => subject.to_owned(),
+    }
+}

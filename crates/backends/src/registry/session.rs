@@ -1,0 +1,143 @@
+//! The requests of one look-up: which server is asked, how often, and what its answer means.
+
+use std::io::Read;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use icestream_core::{Error, ErrorKind, Result};
+use reqwest::StatusCode;
+use reqwest::blocking::Client;
+use reqwest::header::ACCEPT;
+use serde::Deserialize;
+
+use super::references::{Document, MAX_BYTES};
+use super::settings::{PREFIX, Server, Settings, TOKEN, USER_INFO};
+use crate::store::explain;
+
+/// Before each round of asking. A replica also needs a moment to learn of a schema that was just registered.
+const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(200)];
+/// The registry's codes for a subject, a version and a schema that it does not have.
+const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
+
+pub struct Session<'a> {
+    client: Client,
+    servers: Vec<Server>,
+    timeout: Duration,
+    preferred: &'a AtomicUsize,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(settings: Settings, timeout: Duration, preferred: &'a AtomicUsize) -> Result<Self> {
+        // A redirect could take the credentials, or the client's certificate, to a server that nobody named.
+        let builder = settings.stores.http_client()?.redirect(reqwest::redirect::Policy::none());
+        let builder = match settings.proxy {
+            Some(proxy) => builder.proxy(proxy),
+            None => builder.no_proxy(),
+        };
+        Ok(Self { client: builder.build().map_err(explain)?, servers: settings.servers, timeout, preferred })
+    }
+
+    /// `None` only if every server says that it has no such thing, since one that is silent may be the one
+    /// that has it.
+    pub fn get(&self, path: &[&str]) -> Result<Option<Document>> {
+        let began = Instant::now();
+        let left = || self.timeout.saturating_sub(began.elapsed());
+        let mut failures = Vec::new();
+        for pause in PAUSES {
+            // A round that has too little time would hide the last one's answer behind a timeout.
+            if !pause.is_zero() && left() < pause + self.timeout / 4 {
+                break;
+            }
+            std::thread::sleep(pause);
+            failures.clear();
+            let (first, count) = (self.preferred.load(Relaxed), self.servers.len());
+            for turn in 0..count {
+                let at = (first + turn) % count;
+                let server = &self.servers[at];
+                match self.ask(server, path, left().div_f64((count - turn) as f64)) {
+                    Ok(None) => {}
+                    Ok(found) => {
+                        self.preferred.store(at, Relaxed);
+                        return Ok(found);
+                    }
+                    Err(error) => {
+                        failures.push(error.context(format!("the schema registry at {}", server.url)))
+                    }
+                }
+            }
+            if failures.iter().any(|failure| failure.kind() == ErrorKind::Config) {
+                break;
+            }
+        }
+        let Some(worst) = failures.iter().max_by_key(|failure| failure.kind() == ErrorKind::Config) else {
+            return Ok(None);
+        };
+        let messages: Vec<_> = failures.iter().map(Error::to_string).collect();
+        Err(Error::new(worst.kind(), messages.join("; ")))
+    }
+
+    fn ask(&self, server: &Server, path: &[&str], limit: Duration) -> Result<Option<Document>> {
+        let mut url = server.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        // Old records may still refer to a version that was deleted.
+        url.set_query(path.starts_with(&["subjects"]).then_some("deleted=true"));
+        let request = self.client.get(url).headers(server.headers.clone()).timeout(limit);
+        let request = request.header(ACCEPT, "application/vnd.schemaregistry.v1+json, application/json");
+        let response = request.send().map_err(|error| unanswered(error, limit))?;
+        let status = response.status();
+        let mut body = Vec::new();
+        response.take(MAX_BYTES as u64 + 1).read_to_end(&mut body).map_err(|error| {
+            unavailable(format!("its answer broke off: {}. Check the registry", explain(error)))
+        })?;
+        interpret(status, &body)
+    }
+}
+
+/// No message quotes the body, in which a proxy may repeat the request's credentials.
+fn interpret(status: StatusCode, body: &[u8]) -> Result<Option<Document>> {
+    #[derive(Deserialize)]
+    struct Refusal {
+        error_code: u32,
+    }
+    let absent = || serde_json::from_slice(body).is_ok_and(|it: Refusal| NOT_FOUND.contains(&it.error_code));
+    let wrong = |why: &str| Error::config(format!("it answered {status}{why}"));
+    match status.as_u16() {
+        200 if body.len() > MAX_BYTES => Err(wrong(&format!(" with more than {} MiB", MAX_BYTES >> 20))),
+        200 => serde_json::from_slice(body)
+            .map(Some)
+            .map_err(|_| wrong(&format!(", but not with a schema. Check {PREFIX}url"))),
+        404 if absent() => Ok(None),
+        401 | 403 => Err(wrong(&format!(
+            ". Give credentials that may read schemas in {PREFIX}{USER_INFO} or {PREFIX}{TOKEN}"
+        ))),
+        300..=399 => {
+            Err(wrong(&format!(", and no redirect is followed. Put the final address in {PREFIX}url")))
+        }
+        408 | 429 | 500.. => Err(unavailable(format!("it answered {status}. Check the registry"))),
+        _ => Err(wrong(&format!(", as no schema registry does. Check {PREFIX}url and its path"))),
+    }
+}
+
+fn unanswered(error: reqwest::Error, limit: Duration) -> Error {
+    if error.is_timeout() {
+        let waited = limit.as_millis();
+        return unavailable(format!(
+            "no answer came in {waited} ms. Check it, or raise icestream.timeout-ms"
+        ));
+    }
+    // Under TLS 1.3, some servers answer a client that lacks a certificate by hanging up.
+    let hung_up = !error.is_connect() && error.url().is_some_and(|url| url.scheme() == "https");
+    let why = explain(error.without_url()).to_string();
+    // Waiting does not mend a certificate, so it must not pass for an outage.
+    if why.contains("certificate") || why.contains("unknown ca") {
+        return Error::config(format!("{why}. Check {PREFIX}ssl.truststore.* and {PREFIX}ssl.keystore.*"));
+    }
+    let setting = if hung_up { "ssl.keystore.* if it wants a client's certificate" } else { "url" };
+    unavailable(format!("{why}. Check that it is running, and {PREFIX}{setting}"))
+}
+
+fn unavailable(message: String) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
+}

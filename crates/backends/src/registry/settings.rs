@@ -1,0 +1,190 @@
+//! `icestream.registry.*`, in the names of Confluent's client or of Flink's format. No message quotes a value.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use icestream_core::properties::nearest;
+use icestream_core::{Error, Result};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::{secrets, tls};
+
+pub const PREFIX: &str = "icestream.registry.";
+
+const URL: &str = "url";
+const BASIC_SOURCE: &str = "basic.auth.credentials.source";
+pub const USER_INFO: &str = "basic.auth.user.info";
+const BEARER_SOURCE: &str = "bearer.auth.credentials.source";
+pub const TOKEN: &str = "bearer.auth.token";
+const CLUSTER: &str = "bearer.auth.logical.cluster";
+const POOL: &str = "bearer.auth.identity.pool.id";
+const PROXY_HOST: &str = "proxy.host";
+const PROXY_PORT: &str = "proxy.port";
+const NAMES: [&str; 9] =
+    [URL, BASIC_SOURCE, USER_INFO, BEARER_SOURCE, TOKEN, CLUSTER, POOL, PROXY_HOST, PROXY_PORT];
+
+/// It has no `Debug`, because it holds secrets.
+pub struct Settings {
+    pub servers: Vec<Server>,
+    pub stores: tls::Stores,
+    pub proxy: Option<reqwest::Proxy>,
+}
+
+pub struct Server {
+    /// Without its credentials, so messages may show it.
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+type Values = BTreeMap<String, String>;
+
+impl Settings {
+    pub fn read(given: &Values) -> Result<Self> {
+        let values = by_own_names(&secrets::resolve(PREFIX, given)?)?;
+        let stores = tls::Stores::read(PREFIX, &values)?;
+        Ok(Self { servers: servers(&values)?, stores, proxy: proxy(&values)? })
+    }
+}
+
+/// Checks all that needs no file and no variable, and says whether there is a registry.
+pub fn check(given: &Values) -> Result<bool> {
+    let mut has_url = false;
+    for (name, value) in given {
+        has_url |= own_name(name)? == URL && !value.is_empty();
+    }
+    if !has_url && given.values().any(|value| !value.is_empty()) {
+        return Err(wrong(URL, "is missing, though the registry has other settings. Give its address"));
+    }
+    if has_url && given.keys().all(|name| secrets::target(name) == name) {
+        let values = by_own_names(given)?;
+        servers(&values)?;
+        proxy(&values)?;
+    }
+    Ok(has_url)
+}
+
+/// Confluent's client takes `schema.registry.` before any name, and Flink has dashes in some.
+fn own_name(given: &str) -> Result<String> {
+    let name = secrets::target(given);
+    let name = name.strip_prefix("schema.registry.").unwrap_or(name).replace('-', ".");
+    if NAMES.contains(&name.as_str()) || tls::is_setting(&name) {
+        return Ok(name);
+    }
+    let stores = [tls::TRUST_FILE, tls::KEY_FILE, tls::STORE_PASSWORD, tls::KEY_PASSWORD, tls::HOST_CHECK];
+    let others = ["ssl.truststore.password", "ssl.truststore.certificates", "ssl.keystore.key"];
+    let known = NAMES.into_iter().chain(stores).chain(others);
+    let nearest = match name.contains("timeout") {
+        true => "icestream.timeout-ms".to_owned(),
+        false => format!("{PREFIX}{}", nearest(&name.to_ascii_lowercase(), known).unwrap_or(URL)),
+    };
+    Err(Error::config(format!(
+        "'{PREFIX}{given}' is not a known property. The nearest known name is {nearest}"
+    )))
+}
+
+fn by_own_names(given: &Values) -> Result<Values> {
+    let mut values = Values::new();
+    for (name, value) in given {
+        let own = own_name(name)?;
+        // Only for the host's check does an empty value mean something.
+        if (!value.is_empty() || own == tls::HOST_CHECK)
+            && values.insert(own.clone(), value.clone()).is_some_and(|other| other != *value)
+        {
+            return Err(wrong(&own, &format!("is given twice, once as {PREFIX}{name}. Keep one")));
+        }
+    }
+    Ok(values)
+}
+
+fn servers(values: &Values) -> Result<Vec<Server>> {
+    let urls = values.get(URL).into_iter().flat_map(|urls| urls.split(',')).map(str::trim);
+    let servers: Vec<_> =
+        urls.filter(|url| !url.is_empty()).map(|url| server(url, values)).collect::<Result<_>>()?;
+    if servers.is_empty() { Err(bad_url("it is empty")) } else { Ok(servers) }
+}
+
+fn server(text: &str, values: &Values) -> Result<Server> {
+    let mut url = Url::parse(text).map_err(|error| bad_url(&error.to_string()))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(bad_url("it begins with neither http:// nor https://"));
+    }
+    // Part of a password would pass for the host or the path, and reach a message.
+    if url.path().contains('@') || url.query().is_some() || url.fragment().is_some() {
+        return Err(bad_url("it has a query, a fragment, or a password that is not percent-encoded"));
+    }
+    let in_url = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let in_url = (in_url != ":").then(|| percent_decode_str(&in_url).collect());
+    url.set_username("").and(url.set_password(None)).map_err(|()| bad_url("it has no host"))?;
+
+    let mut headers = HeaderMap::new();
+    let mut add = |header: HeaderName, name: &str, text: &str| {
+        let unfit = |_| wrong(name, "has a line break or another character that HTTP cannot carry");
+        let mut value = HeaderValue::from_str(text).map_err(unfit)?;
+        value.set_sensitive(true);
+        headers.insert(header, value);
+        Ok::<_, Error>(())
+    };
+    match (user_info(in_url, values)?, token(values)?) {
+        (Some(_), Some(_)) => return Err(wrong(TOKEN, "is given beside a user and password. Keep one")),
+        (Some(info), None) => add(AUTHORIZATION, USER_INFO, &format!("Basic {}", STANDARD.encode(info)))?,
+        (None, Some(token)) => add(AUTHORIZATION, TOKEN, &format!("Bearer {token}"))?,
+        (None, None) => {}
+    }
+    for (name, header) in [(CLUSTER, "target-sr-cluster"), (POOL, "confluent-identity-pool-id")] {
+        if let Some(value) = values.get(name) {
+            add(HeaderName::from_static(header), name, value)?;
+        }
+    }
+    Ok(Server { url, headers })
+}
+
+fn user_info(in_url: Option<Vec<u8>>, values: &Values) -> Result<Option<Vec<u8>>> {
+    let apart = values.get(USER_INFO).map(|info| info.clone().into_bytes());
+    if apart.as_ref().is_some_and(|info| !info.contains(&b':')) {
+        return Err(wrong(USER_INFO, "has no colon. Give it as user:password"));
+    }
+    match values.get(BASIC_SOURCE).map(|source| source.to_ascii_uppercase()).as_deref() {
+        None => Ok(apart.or(in_url)),
+        Some("URL") => Ok(in_url.or(apart)),
+        Some("USER_INFO") if apart.is_some() => Ok(apart),
+        Some("USER_INFO") => Err(wrong(USER_INFO, "is missing. Give it as user:password")),
+        Some(_) => Err(wrong(
+            BASIC_SOURCE,
+            &format!("must be URL or USER_INFO. Give user:password in {PREFIX}{USER_INFO}"),
+        )),
+    }
+}
+
+fn token(values: &Values) -> Result<Option<&String>> {
+    match values.get(BEARER_SOURCE) {
+        Some(source) if !source.eq_ignore_ascii_case("STATIC_TOKEN") => Err(wrong(
+            BEARER_SOURCE,
+            &format!("must be STATIC_TOKEN. Keep a token that expires in the file {PREFIX}{TOKEN}.from-file"),
+        )),
+        Some(_) if !values.contains_key(TOKEN) => Err(wrong(TOKEN, "is missing. Give the token")),
+        _ => Ok(values.get(TOKEN)),
+    }
+}
+
+fn proxy(values: &Values) -> Result<Option<reqwest::Proxy>> {
+    let address = match (values.get(PROXY_HOST), values.get(PROXY_PORT)) {
+        (None, None) => return Ok(None),
+        (host, port) => host.zip(port).and_then(|(host, port)| {
+            Some(format!("http://{}:{}", url::Host::parse(host).ok()?, port.parse::<u16>().ok()?))
+        }),
+    };
+    let unfit =
+        || wrong(PROXY_HOST, &format!("must be a host's name, with its port in {PREFIX}{PROXY_PORT}"));
+    address.and_then(|address| reqwest::Proxy::all(address).ok()).map(Some).ok_or_else(unfit)
+}
+
+fn bad_url(why: &str) -> Error {
+    wrong(URL, &format!("cannot be used: {why}. Give https://host:port, or several with commas between"))
+}
+
+fn wrong(name: &str, why: &str) -> Error {
+    Error::config(format!("{PREFIX}{name} {why}"))
+}
