@@ -102,13 +102,10 @@ fn avro(records: Vec<Vec<(i32, Avro)>>) -> Bytes {
     writer.into_inner().unwrap().into()
 }
 
-fn table() -> Files {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut keys: Vec<i64> = (0..ROWS as i64).collect();
-    random.shuffle(&mut keys);
-    let deleted = random.choose_multiple(0..ROWS as i64, DELETED);
+fn table(keys: &[i64]) -> Files {
+    let deleted = fastrand::Rng::with_seed(1).choose_multiple(keys.iter().copied(), DELETED);
     let (mut files, mut list) = (HashMap::new(), Vec::new());
-    for (name, content, keys) in [("data", 0, &keys), ("deletes", 2, &deleted)] {
+    for (name, content, keys) in [("data", 0, keys), ("deletes", 2, &deleted)] {
         let mut entries = Vec::new();
         for (at, keys) in keys.chunks(keys.len() / FILES).enumerate() {
             let (path, bytes) = (format!("{name}{at}"), parquet(keys));
@@ -180,7 +177,17 @@ fn floor(files: &Files) -> u64 {
 }
 
 fn main() {
-    let files = table();
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut keys: Vec<i64> = (0..ROWS as i64).collect();
+    report("ids in order", &keys);
+    random.shuffle(&mut keys);
+    report("shuffled ids", &keys);
+    keys.fill_with(|| random.i64(..));
+    report("random longs", &keys);
+}
+
+fn report(label: &str, keys: &[i64]) {
+    let files = table(keys);
     let seconds = |scan: fn(&Files) -> u64| {
         let start = Instant::now();
         assert_eq!(scan(&files), DELETED as u64);
@@ -194,7 +201,7 @@ fn main() {
     };
     let millions = ROWS as f64 / 1e6;
     println!(
-        "Key scan: {:.1}M keys a second on one core (target 25M), {:.2} x as fast as the floor's {:.1}M",
+        "Key scan, {label}: {:.1}M keys a second on one core (target 25M), {:.2} x as fast as the floor's {:.1}M",
         millions / median(|round| round[0]),
         median(|round| round[1] / round[0]),
         millions / median(|round| round[1]),

@@ -3,8 +3,9 @@
 pub mod equality;
 pub mod group;
 pub mod indexed;
+mod key_filter;
 mod key_scan;
-pub mod key_table;
+mod key_table;
 pub mod keys;
 mod positions;
 

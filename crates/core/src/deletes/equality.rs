@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use roaring::RoaringBitmap;
 
 use super::group::{Group, GroupName, KeySource, Scope};
+use super::key_filter::Mixer;
 use super::key_scan;
 use super::key_table::KeyTable;
 use super::keys::Keys;
-use crate::Result;
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::table::manifest::{FileId, TableFile};
 use crate::table::metadata::Metadata;
 use crate::table::spec::Partition;
+use crate::{Error, Result};
 
 /// What the first `sets` sets of a group that apply to a data file delete from it.
 #[derive(Default)]
@@ -65,7 +66,17 @@ pub struct Reach<'a> {
 }
 
 impl<'a> Reach<'a> {
+    /// A delete never reaches rows of its own commit.
     pub fn new(data: &'a [&'a TableFile], groups: &'a [Group<'a>]) -> Self {
+        Self::after(data, groups, |file| file.sequence)
+    }
+
+    /// Leaves out the deletes up to the sequence number that `settled` gives for each data file.
+    pub fn after(
+        data: &'a [&'a TableFile],
+        groups: &'a [Group<'a>],
+        settled: impl Fn(&TableFile) -> i64,
+    ) -> Self {
         let (mut wide, mut local) = (Vec::new(), HashMap::<&Partition, Vec<usize>>::new());
         for (index, group) in groups.iter().enumerate() {
             match &group.name.scope {
@@ -76,11 +87,12 @@ impl<'a> Reach<'a> {
         }
         let mut pairs = Vec::new();
         for (index, file) in data.iter().enumerate() {
+            let settled = settled(file);
             let wide =
                 wide.iter().filter(|(_, spec_id)| spec_id.is_none_or(|id| id == file.partition.spec_id));
             for group in wide.map(|(group, _)| group).chain(local.get(&file.partition).into_iter().flatten())
             {
-                let first_set = groups[*group].first_for(file);
+                let first_set = groups[*group].first_after(settled);
                 if first_set < groups[*group].sets.len() {
                     let may_match = groups[*group].may_match(first_set, file);
                     pairs.push(Pair { file: index, group: *group, first_set, may_match });
@@ -168,19 +180,24 @@ impl<'a> Reach<'a> {
         let files: Vec<_> =
             self.files_from(needed.clone()).map(|(group, file)| (file, &group.columns[..])).collect();
         // A delete file is applied once, so its keys are not worth room in the cache.
-        let read =
-            key_scan::fold(call, metadata, &files, || 0, |_, all: &mut Keys, batch| all.append(batch))?;
-        let mut read = read.into_iter();
+        let gather = |_, batches: &mut Vec<Keys>, batch: &Keys| {
+            batches.push(batch.clone());
+            Ok(())
+        };
+        let mut read = key_scan::fold(call, metadata, &files, || 0, gather)?.into_iter();
+        let mixer = Mixer::new(&call.shared.ports.key_secret);
         let table = |(group, first_set): (usize, usize)| {
             let (mut keys, mut starts) = (Keys::default(), Vec::new());
             for set in &self.groups[group].sets[first_set..] {
                 starts.push(keys.len() as u32);
                 match &set.source {
-                    KeySource::File(_) => keys.append(&read.next().unwrap_or_default()),
+                    KeySource::File(_) => {
+                        read.next().into_iter().flatten().for_each(|batch| keys.append(&batch))
+                    }
                     KeySource::Tail(tail) => keys.append(tail),
                 }
             }
-            (group, Table { keys: KeyTable::new(keys), first_set, starts })
+            (group, Table { keys: KeyTable::new(keys, mixer), first_set, starts })
         };
         Ok(needed.into_iter().map(table).collect())
     }
@@ -208,9 +225,10 @@ impl<'a> Reach<'a> {
             for (work, found) in scans[scan].iter().zip(found) {
                 let table = &tables[&self.pairs[work.pair].group];
                 table.keys.find(batch, table.starts[work.from_set - table.first_set], *rows, &mut matches);
-                found.extend(matches.drain(..));
+                found.append(matches.drain(..)).map_err(Error::corrupt)?;
             }
             *rows += batch.len() as u32;
+            Ok(())
         };
         let found = key_scan::fold(call, metadata, &files, || call.cache().spare_bytes(), step)?;
         let by_pair = scans

@@ -110,9 +110,9 @@ impl<'a> Group<'a> {
         Ok(groups)
     }
 
-    /// The first set that applies to a data file. A delete never reaches rows of its own commit.
-    pub fn first_for(&self, file: &TableFile) -> usize {
-        self.sets.partition_point(|set| set.sequence <= file.sequence)
+    /// The first set with a higher sequence number.
+    pub fn first_after(&self, sequence: i64) -> usize {
+        self.sets.partition_point(|set| set.sequence <= sequence)
     }
 
     /// Equal for two runs of sets exactly when they hold the same sets.

@@ -35,26 +35,19 @@ impl<'a> FromIndex<'a, '_> {
         let mut groups = Group::of_files(metadata, needed)?;
         groups.extend(tail.map(|tail| tail.groups(metadata)).transpose()?.into_iter().flatten());
 
-        // No delete reaches a file of its own age, so a covered file is passed off as being of the index's.
-        let aged = |file: &&TableFile| {
-            let sequence = cover.get(file).map_or(file.sequence, |_| cover.indexed.head.sequence);
-            TableFile { sequence, ..(*file).clone() }
-        };
-        let mut scanned: Vec<TableFile> = data.iter().map(aged).collect();
+        let indexed =
+            |file: &TableFile| cover.get(file).map_or(file.sequence, |_| cover.indexed.head.sequence);
         let look_up = LookUp::new(cover, &groups).filter(|look_up| {
-            let scanned: Vec<&TableFile> = scanned.iter().collect();
-            let reach = Reach::new(&scanned, &groups);
+            let reach = Reach::after(&data, &groups, indexed);
             let saved: u64 =
                 reach.data_files().filter(|file| look_up.answers_for(file)).map(|file| file.rows).sum();
             look_up.key_count().saturating_mul(self.budgets.rows_per_look_up) < saved
         });
-        for file in &mut scanned {
-            if look_up.as_ref().is_some_and(|look_up| look_up.answers_for(file)) {
-                file.sequence = i64::MAX;
-            }
-        }
-        let scanned: Vec<&TableFile> = scanned.iter().collect();
-        let (reach, real) = (Reach::new(&scanned, &groups), self.real_positions(&data));
+        let settled = |file: &TableFile| match &look_up {
+            Some(look_up) if look_up.answers_for(file) => i64::MAX,
+            _ => indexed(file),
+        };
+        let (reach, real) = (Reach::after(&data, &groups, settled), self.real_positions(&data));
         if let Some(reason) = obstacle(&data, &reach, &real, self.budgets) {
             return Ok(Resolution::PastBudget(reason));
         }

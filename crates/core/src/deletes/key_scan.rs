@@ -39,7 +39,7 @@ pub fn fold<T: Default + Send>(
     metadata: &Metadata,
     wanted: &[Wanted<'_>],
     spare_bytes: impl FnOnce() -> u64,
-    step: impl Fn(usize, &mut T, &Keys) + Sync,
+    step: impl Fn(usize, &mut T, &Keys) -> Result<()> + Sync,
 ) -> Result<Vec<T>> {
     let shared = call.shared;
     let (mut cached, mut unread) = (Vec::new(), Vec::new());
@@ -51,7 +51,7 @@ pub fn fold<T: Default + Send>(
     }
     let mut folded = call.map(&cached, |(index, keys)| {
         let mut state = T::default();
-        keys.0.iter().for_each(|batch| step(*index, &mut state, batch));
+        keys.0.iter().try_for_each(|batch| step(*index, &mut state, batch))?;
         Ok((*index, state))
     })?;
 
@@ -63,7 +63,7 @@ pub fn fold<T: Default + Send>(
         let (mut state, mut kept) = (T::default(), Vec::new());
         for batch in batches {
             let keys = Keys::of(&batch?, &shared.ports.key_secret);
-            step(unread[at], &mut state, &keys);
+            step(unread[at], &mut state, &keys)?;
             kept.extend(keep[at].then_some(keys));
         }
         if keep[at] {

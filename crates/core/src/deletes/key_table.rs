@@ -1,71 +1,107 @@
 //! The hash table of deleted keys that the rows of data files are checked against.
 //!
 //! Keys stay in the order of their deletes, so "deleted after this file was written" is "found at or past
-//! this index", and one table serves files of every age. A Bloom filter small enough for the processor's
-//! cache turns most rows away before they reach the table.
+//! this index", and one table serves files of every age.
 
+use std::sync::OnceLock;
+
+use super::key_filter::{KeyFilter, Mixer, slot};
 use super::keys::Keys;
-
-const FILTER_BITS_PER_KEY: usize = 16;
-/// A small table's filter is roomier than that, since it is still near the core and a false hit is dear.
-const MIN_FILTER_WORDS: usize = 512;
-const STRIDE: usize = 1024;
 
 pub struct KeyTable {
     keys: Keys,
-    filter: Vec<u64>,
-    /// For each bucket, the index of its last key plus one. Zero ends a chain.
+    mixer: Mixer,
+    filter: KeyFilter,
+    /// Made when the filter first leaves a doubt.
+    chains: OnceLock<Chains>,
+}
+
+/// A link is a key's index plus one. Zero ends a chain.
+struct Chains {
+    /// For each bucket, the link to its last key.
     heads: Vec<u32>,
-    /// For each key, the same for the one before it in its bucket.
+    /// For each key, the link to the one before it in its bucket.
     earlier: Vec<u32>,
 }
 
-/// `slots` is a power of two.
-fn slot(hash: u64, slots: usize) -> usize {
-    (hash >> 32) as usize & (slots - 1)
-}
-
-fn filter_bits(hash: u64) -> u64 {
-    1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63)
-}
-
 impl KeyTable {
-    pub fn new(keys: Keys) -> Self {
-        let buckets = keys.len().next_power_of_two();
-        let words = (buckets * FILTER_BITS_PER_KEY / 64).max(MIN_FILTER_WORDS);
-        let (mut filter, mut heads) = (vec![0; words], vec![0; buckets]);
-        let link = |(hash, number): (&u64, u32)| {
-            filter[slot(*hash, words)] |= filter_bits(*hash);
-            std::mem::replace(&mut heads[slot(*hash, buckets)], number)
-        };
-        let earlier = keys.low_halves().iter().zip(1..).map(link).collect();
-        Self { keys, filter, heads, earlier }
+    pub fn new(keys: Keys, mixer: Mixer) -> Self {
+        Self { filter: KeyFilter::new(&keys, mixer), keys, mixer, chains: OnceLock::new() }
     }
 
-    /// Adds to `found` the position of each row whose key is in the table at index `since` or later.
-    /// The first of `rows` has the position `first`.
+    /// Adds to `found`, in order, the position of each row whose key is in the table at index `since` or
+    /// later. The first of `rows` has the position `first`.
     pub fn find(&self, rows: &Keys, since: u32, first: u32, found: &mut Vec<u32>) {
-        // Three short loops rather than one, so that the processor overlaps their cache misses.
-        let mut candidates = [(0u32, 0u32); STRIDE];
-        for (hashes, start) in rows.low_halves().chunks(STRIDE).zip((0u32..).step_by(STRIDE)) {
-            let mut count = 0;
-            for (hash, row) in hashes.iter().zip(start..) {
-                let bits = filter_bits(*hash);
-                candidates[count % STRIDE].0 = row;
-                count += usize::from(self.filter[slot(*hash, self.filter.len())] & bits == bits);
+        let mut matched = self.filter.pass(rows);
+        if since > 0 || !self.filter.is_exact_for(rows) {
+            matched = self.confirm(rows, since, &matched);
+        }
+        for_each_bit(&matched, |row| found.push(first + row));
+    }
+
+    /// Nearly every read of the chains misses the processor's cache. So each loop that reads them has no
+    /// branch and no store address that depends on what it read, which lets the processor overlap the misses.
+    fn confirm(&self, rows: &Keys, since: u32, passed: &[u64]) -> Vec<u64> {
+        let Chains { heads, earlier } = self.chains.get_or_init(|| self.link());
+        let mut candidates = Vec::with_capacity(passed.iter().map(|word| word.count_ones() as usize).sum());
+        for_each_bit(passed, |row| {
+            let bucket = slot(self.mixer.hash(rows.low_halves()[row as usize]), heads.len());
+            candidates.push(Candidate { row, link: bucket as u32, is_match: false });
+        });
+        candidates.iter_mut().for_each(|candidate| candidate.link = heads[candidate.link as usize]);
+        let mut matched = vec![0; passed.len()];
+        while !candidates.is_empty() {
+            retain(&mut candidates, |candidate| candidate.link > since);
+            for candidate in &mut candidates {
+                let at = candidate.link as usize - 1;
+                let (held, wanted) = (self.keys.get(at), rows.get(candidate.row as usize));
+                candidate.is_match = (held.low ^ wanted.low) | (held.high ^ wanted.high) == 0;
+                candidate.link = earlier[at] * u32::from(!candidate.is_match);
             }
-            for (row, link) in &mut candidates[..count] {
-                *link = self.heads[slot(rows.low_halves()[*row as usize], self.heads.len())];
+            for Candidate { row, is_match, .. } in &candidates {
+                matched[*row as usize / 64] |= u64::from(*is_match) << (row % 64);
             }
-            for (row, mut link) in candidates[..count].iter().copied() {
-                let key = rows.get(row as usize);
-                while link > since && self.keys.get(link as usize - 1) != key {
-                    link = self.earlier[link as usize - 1];
-                }
-                if link > since {
-                    found.push(first + row);
-                }
-            }
+        }
+        matched
+    }
+
+    fn link(&self) -> Chains {
+        let buckets = self.keys.len().next_power_of_two();
+        let mut heads = vec![0; buckets];
+        // Hashing in a pass of its own leaves the next one short enough to overlap its misses.
+        let bucket = |low: &u64| slot(self.mixer.hash(*low), buckets) as u32;
+        let mut earlier: Vec<u32> = self.keys.low_halves().iter().map(bucket).collect();
+        for (earlier, link) in earlier.iter_mut().zip(1..) {
+            *earlier = std::mem::replace(&mut heads[*earlier as usize], link);
+        }
+        Chains { heads, earlier }
+    }
+}
+
+/// A row, and the next key of its bucket to compare it with.
+#[derive(Clone, Copy)]
+struct Candidate {
+    row: u32,
+    link: u32,
+    is_match: bool,
+}
+
+/// As `Vec::retain`, without a branch that would be mispredicted.
+fn retain(candidates: &mut Vec<Candidate>, keep: impl Fn(&Candidate) -> bool) {
+    let mut kept = 0;
+    for at in 0..candidates.len() {
+        let candidate = candidates[at];
+        candidates[kept] = candidate;
+        kept += usize::from(keep(&candidate));
+    }
+    candidates.truncate(kept);
+}
+
+fn for_each_bit(words: &[u64], mut each: impl FnMut(u32)) {
+    for (mut word, start) in words.iter().copied().zip((0..).step_by(64)) {
+        while word != 0 {
+            each(start + word.trailing_zeros());
+            word &= word - 1;
         }
     }
 }
@@ -77,21 +113,31 @@ mod tests {
 
     #[test]
     fn it_finds_what_a_search_of_the_list_finds() {
-        for seed in 0..20 {
+        let starts = [0, -200, i64::MIN, i64::MAX - 200].map(i64::cast_unsigned);
+        let mut exact = 0;
+        for seed in 0..96 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let pool: Vec<Key> = (0..300)
-                .map(|_| Key { low: random.u64(..) & 0xf_0000_00ff, high: random.u64(0..3) })
-                .collect();
-            let mut pick = |count| (0..count).map(|_| pool[random.usize(..300)]).collect::<Vec<_>>();
-            let (deleted, rows) = (pick(seed * 20), pick(2500));
-            let table = KeyTable::new(deleted.iter().copied().collect());
+            let (start, step) = (starts[seed as usize % 4], [1, 7, 1 << 32][seed as usize % 3]);
+            let mut pick = |count, lows: std::ops::Range<u64>| {
+                let highs = random.u64(1..4).div_ceil(2);
+                let key = |_| Key {
+                    low: start.wrapping_add((random.u64(lows.clone()) * step).wrapping_sub(100)),
+                    high: random.u64(..highs),
+                };
+                (0..count).map(key).collect::<Vec<_>>()
+            };
+            let (deleted, rows) = (pick(seed * 3, 100..400), pick(1000, 0..600));
+            let table = KeyTable::new(deleted.iter().copied().collect(), Mixer::new(&[seed as u8; 192]));
+            let keys = rows.iter().copied().collect();
+            exact += usize::from(table.filter.is_exact_for(&keys));
             for since in [0, deleted.len() / 2, deleted.len()] {
                 let mut found = Vec::new();
-                table.find(&rows.iter().copied().collect(), since as u32, 7, &mut found);
+                table.find(&keys, since as u32, 7, &mut found);
                 let expected =
                     (7..).zip(&rows).filter(|(_, key)| deleted[since..].contains(key)).map(|row| row.0);
                 assert_eq!(found, expected.collect::<Vec<u32>>(), "seed {seed}");
             }
         }
+        assert!((10..86).contains(&exact), "both filters must be tried, but {exact} of 96 were exact");
     }
 }

@@ -1,8 +1,7 @@
 //! Keys as 128-bit numbers that are equal exactly when the keys are.
 //!
-//! One integer column maps to its number without loss, in the low half. Any other key is hashed with the
+//! The key of one integer column is that integer, in the low half. Any other key is hashed with the
 //! process's secret: among 10^9 rows and 10^8 deleted keys, a false match has a chance below 10^-20.
-//! Either way the low half is well mixed, and serves as a hash.
 
 use arrow::array::Array;
 use xxhash_rust::xxh3::xxh3_128_with_secret;
@@ -23,14 +22,6 @@ impl std::hash::Hash for Key {
 
 const NULL: Key = Key { low: 0, high: 1 };
 
-/// Each step can be undone, so different integers stay different.
-fn mix(value: i64, seed: u64) -> u64 {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let once = (value.cast_unsigned() ^ seed).wrapping_mul(ODD);
-    let twice = (once ^ once >> 32).wrapping_mul(ODD);
-    twice ^ twice >> 32
-}
-
 /// A key for each of some rows.
 #[derive(Clone, Debug, Default)]
 pub struct Keys {
@@ -41,19 +32,18 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(columns: &[Cells], secret: &[u8; 192]) -> Self {
-        let seed = secret.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         let hash = |bytes: &[u8]| {
             let hash = xxh3_128_with_secret(bytes, secret);
             Key { low: hash as u64, high: (hash >> 64) as u64 | 2 }
         };
         match columns {
             [Cells::Long(values)] if values.null_count() == 0 => Self {
-                low: values.values().iter().map(|value| mix(*value, seed)).collect(),
+                low: values.values().iter().map(|value| value.cast_unsigned()).collect(),
                 high: Vec::new(),
             },
             [Cells::Long(values)] => values
                 .iter()
-                .map(|value| value.map_or(NULL, |value| Key { low: mix(value, seed), high: 0 }))
+                .map(|value| value.map_or(NULL, |value| Key { low: value.cast_unsigned(), high: 0 }))
                 .collect(),
             [Cells::Bytes(values)] => values.iter().map(|value| value.map_or(NULL, hash)).collect(),
             _ => {
@@ -78,6 +68,11 @@ impl Keys {
 
     pub fn low_halves(&self) -> &[u64] {
         &self.low
+    }
+
+    /// Whether the low halves say all.
+    pub fn are_integers(&self) -> bool {
+        self.high.is_empty()
     }
 
     pub fn get(&self, index: usize) -> Key {
