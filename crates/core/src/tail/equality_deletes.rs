@@ -7,8 +7,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Fields};
 use bytes::Bytes;
 
-use super::segment::{Reader, Row, gather};
-use super::{Tail, changed};
+use super::Tail;
+use super::segment::gather;
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::deletes::group::Scope;
@@ -50,34 +50,15 @@ impl EqualityDeletes {
                  may move between partitions. Compact the table, or raise icestream.max-resolve-rows",
             ));
         }
-        let reader = Reader { shared: call.shared, recipe, epoch: tail.inputs.epoch };
         let paths: Vec<&[String]> = recipe.key_paths.iter().map(|leaf| &leaf.path[..]).collect();
-        let work =
-            tail.segments.iter().zip(&tail.outcome.deleting).filter(|(_, deleting)| !deleting.is_empty());
-        let gathered = call.map(&work.collect::<Vec<_>>(), |(summary, deleting)| {
-            let segment = reader.read_one(&summary.span)?;
-            let layout = segment.layout(&summary.span.offsets);
-            if layout.part_of != summary.part_of {
-                return Err(changed(&summary.span));
-            }
-            let mut rows: Vec<Vec<Row>> = vec![Vec::new(); layout.partitions.len()];
-            let all = layout
-                .rows
-                .into_iter()
-                .enumerate()
-                .flat_map(|(piece, rows)| rows.map(move |row| (piece, row)));
-            for (row, at) in all.zip(0..).filter(|(_, at)| deleting.contains(*at)) {
-                rows[layout.part_of[at as usize] as usize].push(row);
-            }
-            let keys =
-                segment.batches().into_iter().map(|batch| Ok(project(&batch.clone().into(), &paths)?.into()));
+        let gathered = tail.map_deleting(call, |batches, deleting| {
+            let keys = batches.iter().map(|batch| Ok(project(&(*batch).clone().into(), &paths)?.into()));
             let keys: Vec<RecordBatch> = keys.collect::<Result<_>>()?;
             let keys: Vec<&RecordBatch> = keys.iter().collect();
-            let parts = layout.partitions.into_iter().zip(rows).filter(|(_, rows)| !rows.is_empty());
-            parts.map(|(partition, rows)| Ok((partition, gather(&keys, &rows)?))).collect::<Result<Vec<_>>>()
+            deleting.into_iter().map(|(partition, rows)| Ok((partition, gather(&keys, &rows)?))).collect()
         })?;
         let mut by_partition = BTreeMap::<Partition, Vec<RecordBatch>>::new();
-        for (partition, batch) in gathered.into_iter().flatten() {
+        for (partition, batch) in gathered {
             by_partition.entry(partition).or_default().push(batch);
         }
         let files = call.map(&by_partition.into_iter().collect::<Vec<_>>(), |(partition, batches)| {

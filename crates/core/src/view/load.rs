@@ -9,7 +9,7 @@ use crate::table::metadata::Metadata;
 use crate::tail::recipe::{Bound, Leaf};
 use crate::view::tail_length;
 use crate::watermark::{Evidence, history};
-use crate::{Error, ErrorKind, Offsets, Result, deletes, index};
+use crate::{Error, ErrorKind, Offsets, Result, binding, deletes, index};
 
 pub struct Loaded {
     pub inputs: Inputs,
@@ -33,14 +33,12 @@ pub fn load(call: Call<'_>, metadata: &Metadata) -> Result<Loaded> {
     if let Some(bound) = &*bound {
         add_tail(call, metadata, bound, &mut inputs)?;
     }
-    let adds_snapshot = inputs.tail.is_some()
-        || inputs.left_out.is_some()
-        || deletes::are_pending(call, metadata, inputs.delete_format)?;
-    if adds_snapshot && call.shared.ports.index.is_some() {
-        let pending = deletes::are_pending(call, metadata, inputs.delete_format)?;
-        if pending || (inputs.tail.is_some() && crate::binding::indexes_keys(&metadata.properties)?) {
-            inputs.index = index::read::choose(call, metadata);
-        }
+    let pending = deletes::are_pending(call, metadata, inputs.delete_format)?;
+    let adds_snapshot = pending || inputs.tail.is_some() || inputs.left_out.is_some();
+    if call.shared.ports.index.is_some()
+        && (pending || (inputs.tail.is_some() && binding::indexes_keys(&metadata.properties)?))
+    {
+        inputs.index = index::read::choose(call, metadata);
     }
     Ok(Loaded { inputs, bound: bound.is_some(), adds_snapshot })
 }
