@@ -38,7 +38,11 @@ final class IceStreamConnectorFactory implements ConnectorFactory {
           IcebergConnectorFactory.createConnector(
               catalog, ConnectorProperties.stock(config), context, wrapping, Optional.empty());
       wrapping.verify();
-      return ReadOnlyConnector.wrap(stock, catalog, library::close);
+      Connector live =
+          context.getSpiVersion().equals(VectorScans.TRINO_VERSION)
+              ? VectorScans.wrap(stock, wrapping.fileSystems(), context.getTypeManager())
+              : stock;
+      return ReadOnlyConnector.wrap(live, catalog, library::close);
     } catch (RuntimeException | Error e) {
       library.close();
       if (stock != null) {

@@ -46,6 +46,10 @@ final class Wrapping implements Module {
         Matchers.subclassesOf(IcebergFileSystemFactory.class), MAKES_FILE_SYSTEM, this::fileSystem);
   }
 
+  IcebergFileSystemFactory fileSystems() {
+    return fileSystems.get();
+  }
+
   /** Guice silently skips an object that it did not make, which would serve stale rows. */
   void verify() {
     verify(catalogs.get(), TrinoCatalogFactory.class, MAKES_CATALOG);
