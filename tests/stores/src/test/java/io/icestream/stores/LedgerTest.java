@@ -62,6 +62,24 @@ class LedgerTest {
   }
 
   @Test
+  void aReinsertedRowDoesNotLowerTheWatermarkOnceTheStartSnapshotHasExpired() {
+    Pipeline pipeline = new Pipeline(Pipeline.scenario("ledger_reinserted").append());
+    Table table = pipeline.send(1).commit().table;
+    table
+        .updateProperties()
+        .set("icestream.start-offsets", "{\"ledger_reinserted\":{\"0\":1}}")
+        .set("icestream.start-snapshot-id", "" + pipeline.head())
+        .commit();
+    pipeline.send(2, 3).commit().sync(properties);
+    pipeline.head();
+    // Such as INSERT INTO t SELECT from a backup, which brings the row's old offset along.
+    table.newAppend().appendFile(TableFiles.of(table).data(TableFiles.row(9L, 0L, 0, 0L))).commit();
+    TableFiles.expire(table);
+    pipeline.send(4);
+    assertThat(pipeline.read(properties)).containsExactly("1:0", "2:1", "3:2", "4:3", "9:0");
+  }
+
+  @Test
   void theWatermarkFollowsARollbackAndNeedsNoLedgerWhileTheTableShowsIt() {
     Pipeline pipeline = new Pipeline(Pipeline.scenario("ledger_rollback").append());
     long first = pipeline.send(1).commit().head();
