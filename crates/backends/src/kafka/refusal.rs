@@ -1,6 +1,6 @@
 //! Tells the errors that mean "you may not come in" from those that may pass. librdkafka has few codes, so its words decide.
 
-use icestream_core::Error;
+use icestream_core::{Error, ErrorKind};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::settings::PREFIX;
@@ -38,7 +38,9 @@ impl Refusal {
     }
 
     pub fn error(self, address: &str, reason: &str) -> Error {
-        Error::config(match self {
+        // A certificate can expire with no change to the catalog, so that counts as an outage.
+        let kind = if self == Self::Login { ErrorKind::Config } else { ErrorKind::Unavailable };
+        let message = match self {
             Self::Login => format!(
                 "Kafka at {address} refused the login ({reason}). Check {PREFIX}security.protocol and {PREFIX}sasl.*"
             ),
@@ -54,7 +56,8 @@ impl Refusal {
                 "Kafka at {address} wants a client certificate that it trusts ({reason}). Give one in \
                  {PREFIX}ssl.keystore.location"
             ),
-        })
+        };
+        Error::new(kind, message)
     }
 }
 

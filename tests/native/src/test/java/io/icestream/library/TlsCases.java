@@ -1,10 +1,12 @@
 package io.icestream.library;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.icestream.harness.Certificates;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -98,6 +100,14 @@ abstract class TlsCases extends AccessCases {
     for (String[] properties : List.of(broker.at(broker.tls), broker.at(broker.tls, stranger))) {
       assertRefused(properties, broker.tls.address(), "is not trusted", "ssl.truststore.location");
     }
+  }
+
+  @Test
+  void anUntrustedBrokerIsAnOutageToACatalogThatPrefersCommittedRows() {
+    List<String> properties = new ArrayList<>(List.of(broker.at(broker.tls)));
+    properties.addAll(List.of("icestream.on-unavailable", "committed"));
+    var live = broker.readable.live(properties.toArray(String[]::new));
+    assertThat(live.currentSnapshot().summary().get("icestream.left-out")).contains("not trusted");
   }
 
   @Test
