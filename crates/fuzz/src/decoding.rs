@@ -50,6 +50,11 @@ impl Table {
         Self { binding: Binding::parse(&properties, &schema).unwrap().unwrap(), schema }
     }
 
+    /// The message is the key too, if the binding reads one.
+    pub fn record<'a>(&self, message: &'a [u8]) -> Record<'a> {
+        Record { key: self.binding.key_format.map(|_| message), value: Some(message), ..Record::default() }
+    }
+
     pub fn decoder(&self) -> Decoder {
         Decoder::new(&self.binding, &self.schema, &[], "orders", 0).unwrap()
     }
@@ -58,8 +63,7 @@ impl Table {
 /// The record's changes, or `None` if it is bad.
 ///
 /// Checks that they are the same between two good records, and that it leaves those as they were.
-pub fn decode(decoder: impl Fn() -> Decoder, record: &Record<'_>, good: &Record<'_>) -> Option<Changes> {
-    let mut decoder = decoder();
+pub fn decode(mut decoder: Decoder, record: &Record<'_>, good: &Record<'_>) -> Option<Changes> {
     let accepted = push(&mut decoder, record);
     let alone = finish(&mut decoder);
     assert!(accepted || alone.changes.is_empty(), "a bad record left rows");

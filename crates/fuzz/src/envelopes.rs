@@ -5,7 +5,6 @@
 use std::sync::LazyLock;
 
 use icestream_core::decode::Change;
-use icestream_core::ports::Record;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -17,10 +16,21 @@ const ROW: &str = r#"{"id":7,"name":"a\n\u00e9\ud83d\ude00","ok":true,"small":-3
   "local":"2020-12-30 12:13:14.123","instant":"2020-12-30 12:13:14Z","fine":"2020-12-30 12:13:14.123456789",
   "tags":["x",null,{"k":[1.50]}],"counts":{"a":1,"b":null},"at":{"x":1,"y":[]},"other":[{"z":false}]}"#;
 
+const CONNECT_ROW: &str = r#"{"id":7,"name":"a","ok":true,"small":-3,"ratio":2e-3,"price":"MDk=","blob":"AAEC","day":9,
+  "clock":5,"instant":1,"local":"2020-12-30T12:13:14.123+02:00","tags":["x",null],"counts":{"a":1},"at":{"x":1}}"#;
+const CONNECT_SCHEMA: &str = r#"{"type":"struct","optional":true,"fields":[{"field":"id","type":"int64"},
+  {"field":"name","type":"string","optional":true,"default":"d"},{"field":"ok","type":"boolean"},
+  {"field":"small","type":"int16"},{"field":"ratio","type":"double"},{"field":"blob","type":"bytes"},
+  {"field":"price","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},
+  {"field":"day","type":"int32","name":"org.apache.kafka.connect.data.Date"},
+  {"field":"clock","type":"int32","name":"org.apache.kafka.connect.data.Time"},
+  {"field":"instant","type":"int64","name":"org.apache.kafka.connect.data.Timestamp"},{"field":"local","type":"string"},
+  {"field":"tags","type":"array","items":{"type":"string","optional":true}},
+  {"field":"counts","type":"map","keys":{"type":"string"},"values":{"type":"int32"}},
+  {"field":"at","type":"struct","fields":[{"field":"x","type":"int8"}]}]}"#;
+
 struct Case {
     table: Table,
-    /// Whether the message is the record's key as well as its value.
-    keyed: bool,
     examples: Vec<String>,
     /// Panics unless these are the message's changes. `None` stands for a bad record.
     oracle: Option<Oracle>,
@@ -31,7 +41,6 @@ type Oracle = fn(&[u8], Option<Vec<(Change, Value)>>);
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let case = |columns, settings, examples: &[String], oracle| Case {
         table: Table::new(columns, settings),
-        keyed: settings.contains("key-format"),
         examples: examples.to_vec(),
         oracle,
     };
@@ -46,6 +55,15 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let epochs =
         [r#"{"op":"r","after":{"id":1,"day":9,"clock":5,"local":-1},"source":{"ts_ms":1}}"#.to_owned()];
     let iso = [r#"{"id":1,"local":"2020-12-30T12:13","instant":"2020-12-30T12:13:14.5Z"}"#.to_owned()];
+    let bare = CONNECT_ROW.replace("MDk=", "1.5");
+    let event = |row| format!(r#"{{"op":"c","after":{row},"ts_ms":1,"source":{{"db":"d","table":"t"}}}}"#);
+    let event_schema = format!(
+        r#"{{"type":"struct","fields":[{{"field":"op","type":"string"}},{{"field":"ts_ms","type":"int64"}},
+          {{"field":"source","type":"struct","fields":[{{"field":"db","type":"string"}},{{"field":"table","type":"string"}}]}},
+          {{"field":"after",{}]}}"#,
+        &CONNECT_SCHEMA[1..]
+    );
+    let wrapped = |schema: &str, payload: &str| [format!(r#"{{"schema":{schema},"payload":{payload}}}"#)];
     vec![
         case("absent:string", "", &rows, Some(check_syntax as Oracle)),
         case(
@@ -69,15 +87,33 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
             &epochs,
             None,
         ),
+        case(EVERY_TYPE, "writer=kafka-connect format=debezium-json", &[event(bare.as_str())], None),
+        case(
+            EVERY_TYPE,
+            "writer=kafka-connect connect.case-insensitive=true",
+            std::slice::from_ref(&bare),
+            None,
+        ),
+        case(
+            EVERY_TYPE,
+            "writer=kafka-connect connect.schemas-enable=true",
+            &wrapped(CONNECT_SCHEMA, CONNECT_ROW),
+            None,
+        ),
+        case(
+            EVERY_TYPE,
+            "writer=kafka-connect connect.schemas-enable=true format=debezium-json",
+            &wrapped(&event_schema, &event(CONNECT_ROW)),
+            None,
+        ),
     ]
 });
 
 pub fn check(input: &[u8]) -> bool {
     let Some((pick, message)) = input.split_first() else { return false };
     let case = &CASES[usize::from(*pick) % CASES.len()];
-    let record =
-        |message| Record { key: case.keyed.then_some(message), value: Some(message), ..Record::default() };
-    let changes = decode(|| case.table.decoder(), &record(message), &record(case.examples[0].as_bytes()));
+    let (table, good) = (&case.table, case.examples[0].as_bytes());
+    let changes = decode(table.decoder(), &table.record(message), &table.record(good));
     if let Some(oracle) = case.oracle {
         oracle(message, changes.as_ref().map(as_json));
     }

@@ -1,5 +1,6 @@
 //! Fuzz targets for the parsers that the core has of its own. Each panics where its oracle disagrees.
 
+mod avro;
 mod decoding;
 mod envelopes;
 mod paths;
@@ -14,10 +15,11 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 3] = [
+pub const TARGETS: [Target; 4] = [
     Target { name: "paths", check: paths::check, seeds: paths::seeds },
     Target { name: "vectors", check: vectors::check, seeds: vectors::seeds },
     Target { name: "envelopes", check: envelopes::check, seeds: envelopes::seeds },
+    Target { name: "avro", check: avro::check, seeds: avro::seeds },
 ];
 
 #[cfg(test)]
