@@ -79,7 +79,7 @@ static PLAIN_PARSED: LazyLock<Schema> = LazyLock::new(|| {
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let row = json!({"id": 7, "name": "é", "ok": true, "small": -3, "single": 1.5, "ratio": 0.25, "blob": "ab",
         "price": "09", "day": 9, "clock": 5, "instant": 1, "local": -1, "tags": ["x", ""], "counts": {"a": 1},
-        "at": {"x": 1, "next": null, "gaps": [null], "f": null}, "unused": [{"a": 0.5, "b": {"k": "v"}, "c": "y"}]});
+        "at": {"x": 1, "next": null, "gaps": [], "f": null}, "unused": [{"a": 0.5, "b": {"k": "v"}, "c": "y"}]});
     let event =
         json!({"before": row, "after": row, "op": "u", "ts_ms": 1, "source": {"db": "d", "table": "t"}});
     let whole_event = EVENT_SCHEMA.replacen("\"n.Rich\"", RICH_SCHEMA, 1);

@@ -68,9 +68,9 @@ pub fn decode(mut decoder: Decoder, record: &Record<'_>, good: &Record<'_>) -> O
     let alone = finish(&mut decoder);
     assert!(accepted || alone.changes.is_empty(), "a bad record left rows");
 
-    assert!(push(&mut decoder, good));
+    decoder.push(good).unwrap();
     assert_eq!(push(&mut decoder, record), accepted, "the record before decided whether it is bad");
-    assert!(push(&mut decoder, good));
+    decoder.push(good).unwrap();
     let Changes { rows, changes, .. } = finish(&mut decoder);
     let (own, others) = (alone.changes.len(), (changes.len() - alone.changes.len()) / 2);
     assert_eq!(changes.len(), own + 2 * others);
