@@ -16,8 +16,9 @@ use crate::store::explain;
 
 /// Before each round of asking. A replica also needs a moment to learn of a schema that was just registered.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(200)];
-/// The registry's codes for a subject, a version and a schema that it does not have.
-const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
+/// The registry's code for a schema that it does not have, and those for a subject and a version.
+const NO_SCHEMA: &[u32] = &[40403];
+const NO_VERSION: &[u32] = &[40401, 40402];
 
 pub struct Session<'a> {
     client: Client,
@@ -81,8 +82,9 @@ impl<'a> Session<'a> {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
+        let is_version = path.starts_with(&["subjects"]);
         // Old records may still refer to a version that was deleted.
-        url.set_query(path.starts_with(&["subjects"]).then_some("deleted=true"));
+        url.set_query(is_version.then_some("deleted=true"));
         let request = self.client.get(url).headers(server.headers.clone()).timeout(limit);
         let request = request.header(ACCEPT, "application/vnd.schemaregistry.v1+json, application/json");
         let response = request.send().map_err(|error| unanswered(error, limit))?;
@@ -91,17 +93,17 @@ impl<'a> Session<'a> {
         response.take(MAX_BYTES as u64 + 1).read_to_end(&mut body).map_err(|error| {
             unavailable(format!("its answer broke off: {}. Check the registry", explain(error)))
         })?;
-        interpret(status, &body)
+        interpret(status, &body, if is_version { NO_VERSION } else { NO_SCHEMA })
     }
 }
 
 /// No message quotes the body, in which a proxy may repeat the request's credentials.
-fn interpret(status: StatusCode, body: &[u8]) -> Result<Option<Document>> {
+fn interpret(status: StatusCode, body: &[u8], not_found: &[u32]) -> Result<Option<Document>> {
     #[derive(Deserialize)]
     struct Refusal {
         error_code: u32,
     }
-    let absent = || serde_json::from_slice(body).is_ok_and(|it: Refusal| NOT_FOUND.contains(&it.error_code));
+    let absent = || serde_json::from_slice(body).is_ok_and(|it: Refusal| not_found.contains(&it.error_code));
     let wrong = |why: &str| Error::config(format!("it answered {status}{why}"));
     match status.as_u16() {
         200 if body.len() > MAX_BYTES => Err(wrong(&format!(" with more than {} MiB", MAX_BYTES >> 20))),

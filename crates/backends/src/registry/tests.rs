@@ -130,6 +130,7 @@ fn only_the_registrys_own_word_is_a_miss() {
     let moved = format!("307 Moved\r\nLocation: {}/schemas/ids/1", elsewhere.url());
     for (status, body, kind, hint) in [
         ("404 Not Found", r#"{"error_code":404}"#, ErrorKind::Config, "registry.url"),
+        ("404 Not Found", r#"{"error_code":40401}"#, ErrorKind::Config, "registry.url"),
         ("404 Not Found", SECRET, ErrorKind::Config, "registry.url"),
         ("200 OK", SECRET, ErrorKind::Config, "not with a schema"),
         ("200 OK", &" ".repeat((16 << 20) + 1), ErrorKind::Config, "16 MiB"),
@@ -200,7 +201,7 @@ fn references_stay_in_their_context_and_one_that_is_missing_is_no_miss() {
     let root = json!({"schema": "root", "subject": ":.eu:root", "references": references}).to_string();
     let server = Server::new(move |path| match path {
         "/schemas/ids/1" => ("200 OK".into(), root.clone()),
-        _ => absent(),
+        _ => ("404 Not Found".into(), json!({"error_code": 40402}).to_string()),
     });
     let error = failure(&[("url", &server.url())]);
     assert!(error.to_string().contains("version 3 of subject :.eu:a"), "{error}");
