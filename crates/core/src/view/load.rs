@@ -1,11 +1,13 @@
-//! Step 1: fixes every input of the view. Engines do this several times a query, so it decodes nothing.
+//! Step 1: fixes every input of the view. Engines do this several times a query, so by default it decodes nothing.
 
 use super::cut::Cut;
+use crate::binding::Format;
 use crate::call::Call;
 use crate::config::{DeleteFormat, OnUnavailable};
 use crate::path::{Inputs, TailInputs};
 use crate::table::manifest_list::ManifestList;
 use crate::table::metadata::Metadata;
+use crate::tail::Tail;
 use crate::tail::recipe::{Bound, Leaf};
 use crate::view::tail_length;
 use crate::watermark::{Evidence, history};
@@ -32,6 +34,9 @@ pub fn load(call: Call<'_>, metadata: &Metadata) -> Result<Loaded> {
     let bound = Bound::of(call, metadata)?;
     if let Some(bound) = &*bound {
         add_tail(call, metadata, bound, &mut inputs)?;
+        if let Some(outage) = registry_outage(call, metadata, bound, &inputs) {
+            leave_tail_out(metadata, &mut inputs, &outage);
+        }
     }
     let pending = deletes::are_pending(call, metadata, inputs.delete_format)?;
     let adds_snapshot = pending || inputs.tail.is_some() || inputs.left_out.is_some();
@@ -70,10 +75,25 @@ fn add_tail(call: Call<'_>, metadata: &Metadata, bound: &Bound, inputs: &mut Inp
     if config.on_unavailable == OnUnavailable::Fail {
         return Err(missed);
     }
-    log::warn!("Reading only the committed rows of {}: {missed}", metadata.location);
-    (inputs.watermark, inputs.cut, inputs.left_out) =
-        (watermark.clone(), watermark, Some(missed.to_string()));
+    inputs.watermark = watermark;
+    leave_tail_out(metadata, inputs, &missed);
     Ok(())
+}
+
+/// Only decoding shows which schemas a tail needs, and the plan can no longer leave it out. So where the user
+/// allows that, the tail is decoded now. The plan finds it in the cache, or meets any other error again.
+fn registry_outage(call: Call<'_>, metadata: &Metadata, bound: &Bound, inputs: &Inputs) -> Option<Error> {
+    let mut formats = bound.binding.key_format.into_iter().chain([bound.binding.format]);
+    if call.shared.config.on_unavailable == OnUnavailable::Fail || !formats.any(Format::is_avro) {
+        return None;
+    }
+    call.cache().use_whole_budget();
+    Tail::of(call, metadata, inputs).err().filter(|error| error.kind() == ErrorKind::Unavailable)
+}
+
+fn leave_tail_out(metadata: &Metadata, inputs: &mut Inputs, why: &Error) {
+    log::warn!("Reading only the committed rows of {}: {why}", metadata.location);
+    (inputs.cut, inputs.tail, inputs.left_out) = (inputs.watermark.clone(), None, Some(why.to_string()));
 }
 
 /// A running job keeps the spec that it started with, so its newest file tells which that is.
