@@ -35,15 +35,16 @@ impl Converter {
         if format.is_avro() { Self::Avro } else { Self::Json(JsonConverter::new(has_schema, property)) }
     }
 
+    /// The value, and whether it has a schema.
     fn convert<'a>(
         &'a mut self,
         message: Option<&'a [u8]>,
         schemas: &'a Schemas,
-    ) -> Result<Datum<'a>, Fault> {
+    ) -> Result<(Datum<'a>, bool), Fault> {
         match (self, message) {
-            (_, None) => Ok(Datum::Null),
+            (_, None) => Ok((Datum::Null, false)),
             (Self::Json(converter), Some(message)) => converter.convert(message),
-            (Self::Avro, Some(message)) => schemas.read(message, Audience::Connect),
+            (Self::Avro, Some(message)) => Ok((schemas.read(message, Audience::Connect)?, true)),
         }
     }
 }
@@ -75,9 +76,14 @@ impl Connector {
         schemas: &Schemas,
         rows: &mut Rows,
     ) -> Result<(), Fault> {
-        let value = self.value.convert(record.value, schemas).map_err(|fault| fault.within("the value"))?;
+        let (value, has_schema) =
+            self.value.convert(record.value, schemas).map_err(|fault| fault.within("the value"))?;
         match &value {
             Datum::Null => return Ok(()),
+            Datum::Map(_) if has_schema => {
+                let why = "its schema is a map's, and the sink's transforms need a struct or a record";
+                return Err(Fault::new(why.to_owned()));
+            }
             Datum::Map(_) | Datum::Struct(_) => {}
             other => {
                 return Err(Fault::new(format!(
@@ -89,8 +95,8 @@ impl Connector {
         if !self.format.is_avro() && !self.columns.has_field("payload") {
             json::refuse_wrapper(&value, "schemas-enable")?;
         }
-        let key =
-            self.key.as_mut().map_or(Ok(Datum::Null), |converter| converter.convert(record.key, schemas));
+        let key = self.key.as_mut().map(|converter| converter.convert(record.key, schemas));
+        let key = key.map_or(Ok(Datum::Null), |key| key.map(|(key, _)| key));
         let key = key.and_then(|key| json::refuse_wrapper(&key, "key-schemas-enable").map(|()| key));
         let key = key.map_err(|fault| fault.within("the key"))?;
         let (row, cdc) = if self.format.is_debezium() {

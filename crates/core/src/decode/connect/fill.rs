@@ -181,6 +181,15 @@ impl Target {
             (Form::Struct(fields), Datum::Struct(_) | Datum::Map(_)) => {
                 fields.fill(datum, None, column, parts, values)?;
             }
+            // The sink takes a key's printed form for a field's name.
+            (Form::Struct(fields), Datum::Pairs(entries)) => {
+                let named = entries.iter().map(|(key, value)| {
+                    let name = key.as_text().map(str::to_owned).or_else(|| Some(key.as_whole()?.to_string()));
+                    Some((Datum::Text(name?.into()), value.clone()))
+                });
+                let named = named.collect::<Option<_>>().ok_or_else(|| self.refusal(datum))?;
+                fields.fill(&Datum::Map(named), None, column, parts, values)?;
+            }
             (Form::List(element), Datum::List(items)) => {
                 let elements = &mut column.children[0];
                 values.spend(items.len().saturating_mul(elements.values_in_row))?;

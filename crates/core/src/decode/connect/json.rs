@@ -26,18 +26,19 @@ impl JsonConverter {
         Self { has_schema, property, schemas: Vec::new() }
     }
 
-    pub fn convert<'a>(&'a mut self, message: &'a [u8]) -> Result<Datum<'a>, Fault> {
+    /// The value, and whether it has a schema.
+    pub fn convert<'a>(&'a mut self, message: &'a [u8]) -> Result<(Datum<'a>, bool), Fault> {
         let (mut scanner, mut parser) =
             (Scanner::open(message)?.taking_leading_zeros(), Parser { values: Values::in_message(message) });
         if !self.has_schema {
             let is_empty = message.trim_ascii().is_empty();
-            return if is_empty { Ok(Datum::Null) } else { parser.schemaless(&mut scanner, 0) };
+            return Ok((if is_empty { Datum::Null } else { parser.schemaless(&mut scanner, 0)? }, false));
         }
         let (schema, payload) = self.unwrap(&mut scanner)?;
         let mut payload = Scanner::over(payload).taking_leading_zeros();
         match &self.schemas[schema].1 {
-            Some(schema) => parser.typed(&mut payload, schema, 0),
-            None => parser.schemaless(&mut payload, 0),
+            Some(schema) => Ok((parser.typed(&mut payload, schema, 0)?, true)),
+            None => Ok((parser.schemaless(&mut payload, 0)?, false)),
         }
     }
 
