@@ -48,6 +48,11 @@ public final class Corpus {
     }
   }
 
+  /** Starts to build the cases of a scenario that is not for every engine. */
+  public static CompletableFuture<List<Case>> buildApart(Scenario scenario) {
+    return CompletableFuture.supplyAsync(() -> build(scenario), NEW_THREAD);
+  }
+
   private static Map<Scenario, CompletableFuture<List<Case>>> build() {
     if (!SavedCases.WANTED) {
       Flink.shared();

@@ -51,7 +51,11 @@ public record Message(int topic, int partition, byte[] key, byte[] value, Delive
   }
 
   public Message withKey(String json) {
-    return new Message(topic, partition, quoted(json), value, delivery);
+    return withKey(quoted(json));
+  }
+
+  public Message withKey(byte[] bytes) {
+    return new Message(topic, partition, bytes, value, delivery);
   }
 
   /** The value inside Kafka Connect's wrapper, as {@code schemas.enable=true} sends it. */
