@@ -9,7 +9,7 @@ import io.icestream.bench.Shape;
 
 /** The grouped query in a warm Trino 483: live and stock, each against the compacted table. */
 public final class TrinoBenchmark {
-  private static final int WARM_UP_PAIRS = 20;
+  private static final int WARM_UP_PAIRS = 50;
   private static final int PAIRS = 21;
   private static final int STOCK_PAIRS = 5;
 
