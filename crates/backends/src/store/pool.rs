@@ -136,6 +136,10 @@ impl<D: Driver> Pool<D> {
     }
 
     fn named<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| error.context(format_args!("{} cannot be used", self.name)))
+        result.map_err(|error| match error.kind() {
+            // A commit reads the table's keys as it goes, and the store is not to blame for those files.
+            ErrorKind::Storage => error,
+            _ => error.context(format_args!("{} cannot be used", self.name)),
+        })
     }
 }

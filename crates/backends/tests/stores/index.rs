@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use icestream_core::Error;
 use icestream_core::index::{
     Bitmap, Change, Commit, Contents, Database, File, Head, Index, KeyRow, Reach, TableId,
 };
+use icestream_core::{Error, ErrorKind};
 
 macro_rules! on {
     ($name:ident: $make:expr) => {
@@ -146,10 +146,11 @@ fn a_snapshot_is_committed_once_unless_its_keys_change(index: &dyn Index) {
 fn a_commit_that_fails_midway_leaves_nothing(index: &dyn Index) {
     let database = new_database();
     let failing = |id| {
-        let keys = Box::new([Ok(vec![row(b"k", 99, 0)]), Err(Error::corrupt("killed"))].into_iter());
+        let expired = Error::new(ErrorKind::Storage, "a file is gone");
+        let keys = Box::new([Ok(vec![row(b"k", 99, 0)]), Err(expired)].into_iter());
         Change { keys, ..change(id) }
     };
-    assert!(index.commit(database, None, failing(7)).is_err());
+    assert_eq!(index.commit(database, None, failing(7)).unwrap_err().to_string(), "a file is gone");
     assert_eq!(index.nearest(database, &[7]).unwrap(), None);
     let first = add(index, database, None, change(1));
     assert!(index.commit(database, Some(&first.hash), failing(8)).is_err());
