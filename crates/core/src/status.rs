@@ -171,8 +171,8 @@ fn weakness(source: Source, write_mode: WriteMode) -> Option<&'static str> {
     match source {
         Source::OffsetColumns => Some(
             "The watermark rests on offset columns alone. If the rows with the highest offsets are deleted and \
-             snapshot expiry then erases that evidence, they come back from Kafka. Run the sink with \
-             icestream.role=writer so that it stamps its commits, or keep a ledger",
+             snapshot expiry then erases that evidence, they come back from Kafka. Keep a ledger, or run a \
+             Flink sink with icestream.role=writer so that it stamps its commits",
         ),
         Source::LowerBound => Some(
             "The watermark is only a lower bound, so the tail grows however often the sink commits. Run the sink \
@@ -180,7 +180,7 @@ fn weakness(source: Source, write_mode: WriteMode) -> Option<&'static str> {
         ),
         Source::StartOffsets if write_mode != WriteMode::Upsert => Some(
             "The watermark rests on start offsets, so live reads will fail once the sink commits without a stamp. \
-             Run it with icestream.role=writer, or have it fill offset columns",
+             Have it fill offset columns, or run a Flink sink with icestream.role=writer",
         ),
         _ => None,
     }

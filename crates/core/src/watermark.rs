@@ -239,9 +239,9 @@ fn check_topics(
 
 fn unknown(metadata: &Metadata, cause: &str) -> Error {
     let message = format!(
-        "its watermark is unknown: {cause}. Run the sink with icestream.role=writer so that it stamps its \
-         commits, or have it fill offset columns. If you know the offsets that the table covers, run this in an \
-         ordinary catalog: {}",
+        "its watermark is unknown: {cause}. Run a Flink sink with icestream.role=writer so that it stamps its \
+         commits, or have the sink fill offset columns, as Connect's KafkaMetadataTransform does. If you know the \
+         offsets that the table covers, run this in an ordinary catalog: {}",
         restart_statement(metadata, &"<offsets>")
     );
     Error::new(ErrorKind::Tail, message)

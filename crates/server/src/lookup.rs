@@ -59,7 +59,8 @@ impl<'a> Lookup<'a> {
             None if name.contains(":/") => name.to_owned(),
             None => std::fs::canonicalize(name).map(|path| path.display().to_string()).map_err(|error| {
                 Error::config(format!(
-                    "{error}. To find a table by its name, set uri in the file of --config"
+                    "{error}. To find a table by its name, set uri in the file of --config, or for a Hadoop \
+                     catalog warehouse"
                 ))
             })?,
         };

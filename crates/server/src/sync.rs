@@ -14,7 +14,7 @@ use crate::services::Services;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A name in the REST catalog, a metadata file or a Hadoop table's folder
+    /// A name in the REST or Hadoop catalog, a metadata file or a Hadoop table's folder
     #[arg(required = true, value_name = "TABLE")]
     tables: Vec<String>,
     /// Go on syncing each new commit. It is safe to stop at any moment
