@@ -47,6 +47,15 @@ public final class StoresBenchmark {
     report.group("index-plan", this::coldPlans);
     report.group("index-cold", this::coldJvms);
     report.group("index-sync", this::syncs);
+    inNewSpark(this::checkAnswers);
+  }
+
+  /** Each commit of the index builds on the one before, so the last shows a fault in any. */
+  private void checkAnswers(Spark spark) {
+    for (Orders orders : new Orders[] {small, large}) {
+      orders.query(spark, "indexed");
+      orders.checkAgainstStock(spark, "stock");
+    }
   }
 
   private void coldPlans() {
@@ -69,17 +78,18 @@ public final class StoresBenchmark {
   }
 
   private void coldJvms() {
-    DoubleSupplier live = () -> firstQuery(spark -> large.query(spark, "indexed"));
-    DoubleSupplier compacted = () -> firstQuery(spark -> large.queryCompacted(spark, "stock"));
+    DoubleSupplier live = () -> inNewSpark(spark -> large.query(spark, "indexed"));
+    DoubleSupplier compacted = () -> inNewSpark(spark -> large.queryCompacted(spark, "stock"));
     Pairs pairs = Pairs.of(COLD_PAIRS, live, compacted);
     report.ratio("A cold JVM's first query, with the index", pairs, "compacted", 1.3);
   }
 
-  private double firstQuery(Consumer<Spark> query) {
+  /** Gives the time of the work, without that of the start. */
+  private double inNewSpark(Consumer<Spark> work) {
     try (Spark spark = new Spark(ChildJvm.on("bench-spark").atFullSpeed().options("-Xmx4g"))) {
       // This also waits for the session to start.
       spark.addCatalog("indexed", indexed);
-      return time(() -> query.accept(spark));
+      return time(() -> work.accept(spark));
     }
   }
 
