@@ -21,11 +21,23 @@ const CHAIN_TEXT: &str = "ssl.keystore.certificate.chain";
 pub(crate) const STORE_PASSWORD: &str = "ssl.keystore.password";
 pub(crate) const KEY_PASSWORD: &str = "ssl.key.password";
 
-/// Whether [`Stores::read`] knows the setting. A store's stated type is accepted, but its content decides.
+/// All that [`Stores::read`] knows. A store's stated type is accepted, but its content decides.
+pub(crate) const SETTINGS: [&str; 11] = [
+    HOST_CHECK,
+    TRUST_FILE,
+    TRUST_TEXT,
+    TRUST_PASSWORD,
+    "ssl.truststore.type",
+    KEY_FILE,
+    KEY_TEXT,
+    CHAIN_TEXT,
+    STORE_PASSWORD,
+    KEY_PASSWORD,
+    "ssl.keystore.type",
+];
+
 pub fn is_setting(name: &str) -> bool {
-    let trust = [TRUST_FILE, TRUST_TEXT, TRUST_PASSWORD, "ssl.truststore.type"];
-    let key = [KEY_FILE, KEY_TEXT, CHAIN_TEXT, STORE_PASSWORD, KEY_PASSWORD, "ssl.keystore.type"];
-    name == HOST_CHECK || trust.contains(&name) || key.contains(&name)
+    SETTINGS.contains(&name)
 }
 
 /// Everything is PEM. It has no `Debug`, because it holds a key.

@@ -73,9 +73,7 @@ fn own_name(given: &str) -> Result<String> {
     if NAMES.contains(&name.as_str()) || tls::is_setting(&name) {
         return Ok(name);
     }
-    let stores = [tls::TRUST_FILE, tls::KEY_FILE, tls::STORE_PASSWORD, tls::KEY_PASSWORD, tls::HOST_CHECK];
-    let others = ["ssl.truststore.password", "ssl.truststore.certificates", "ssl.keystore.key"];
-    let known = NAMES.into_iter().chain(stores).chain(others);
+    let known = NAMES.into_iter().chain(tls::SETTINGS);
     let nearest = match name.contains("timeout") {
         true => "icestream.timeout-ms".to_owned(),
         false => format!("{PREFIX}{}", nearest(&name.to_ascii_lowercase(), known).unwrap_or(URL)),
