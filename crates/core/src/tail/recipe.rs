@@ -9,7 +9,7 @@ use iceberg::spec::{PrimitiveType, Schema, StructType, Type};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::partitioner::Partitioner;
-use crate::binding::{Binding, NAME_MAPPING, WriteMode};
+use crate::binding::{Binding, NAME_MAPPING, OnBadRecord, WriteMode};
 use crate::cache::Weigh;
 use crate::call::Call;
 use crate::decode::Decoder;
@@ -146,9 +146,10 @@ impl Recipe {
             && end - start <= MAX_SPAN_OFFSETS
     }
 
-    pub fn decoder(&self, ports: &Ports, span: &Span) -> Result<Decoder> {
+    pub fn decoder(&self, ports: &Ports, span: &Span, on_bad_record: OnBadRecord) -> Result<Decoder> {
+        let binding = Binding { on_bad_record, ..self.binding.clone() };
         let sources: Vec<i32> = self.spec.source_ids().collect();
-        let decoder = Decoder::new(&self.binding, &self.schema, &sources, &span.topic, span.partition)?;
+        let decoder = Decoder::new(&binding, &self.schema, &sources, &span.topic, span.partition)?;
         Ok(decoder.with_registry(ports.registry.clone()))
     }
 

@@ -223,7 +223,7 @@ impl Reader<'_> {
         let segment = known.cloned().unwrap_or_else(|| empty(clips[0].offsets.start));
         let span =
             Span { offsets: segment.offsets.end..clips[clips.len() - 1].offsets.end, ..clips[0].clone() };
-        let decoder = self.recipe.decoder(&self.shared.ports, &span)?;
+        let decoder = self.recipe.decoder(&self.shared.ports, &span, self.recipe.binding.on_bad_record)?;
         let mut growing = Growing { decoder, size: segment.size_from(clips[0].offsets.start), segment };
         let mut clips = clips.iter().peekable();
         let mut reach = |offset: i64, growing: &mut Growing| -> Result<()> {

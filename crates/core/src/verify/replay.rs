@@ -6,7 +6,7 @@ use super::index::{Fate, Hashes, Index, Row};
 use super::values::Values;
 use super::{Check, Progress};
 use crate::binding::{Binding, OnBadRecord};
-use crate::decode::{Change, Changes, Decoder};
+use crate::decode::{Change, Changes};
 use crate::deletes::group::Scope;
 use crate::ports::{Record, Span};
 use crate::table::cells::Cells;
@@ -161,11 +161,9 @@ impl Check<'_> {
         if span.offsets.is_empty() {
             return Ok(records);
         }
-        let binding = Binding { on_bad_record: OnBadRecord::Skip, ..recipe.binding.clone() };
-        let sources: Vec<i32> = recipe.spec.source_ids().collect();
-        let mut decoder = Decoder::new(&binding, &recipe.schema, &sources, &span.topic, span.partition)?
-            .with_registry(self.call.shared.ports.registry.clone());
-        self.call.shared.ports.topics.fetch(span, binding.isolation, &mut |record: &Record<'_>| {
+        let ports = &self.call.shared.ports;
+        let mut decoder = recipe.decoder(ports, span, OnBadRecord::Skip)?;
+        ports.topics.fetch(span, recipe.binding.isolation, &mut |record: &Record<'_>| {
             decoder.push(record)?;
             records += 1;
             if decoder.is_full() {
