@@ -39,8 +39,8 @@ final class IceStreamConnectorFactory implements ConnectorFactory {
               catalog, ConnectorProperties.stock(config), context, wrapping, Optional.empty());
       wrapping.verify();
       Connector live =
-          context.getSpiVersion().equals(VectorScans.TRINO_VERSION)
-              ? VectorScans.wrap(stock, wrapping.fileSystems(), context.getTypeManager())
+          context.getSpiVersion().equals(FastScans.TRINO_VERSION)
+              ? FastScans.wrap(stock, wrapping.fileSystems(), context)
               : stock;
       return ReadOnlyConnector.wrap(live, catalog, library::close);
     } catch (RuntimeException | Error e) {

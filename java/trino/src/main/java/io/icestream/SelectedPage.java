@@ -2,27 +2,22 @@ package io.icestream;
 
 import io.trino.spi.Page;
 import io.trino.spi.block.Block;
-import io.trino.spi.block.DictionaryBlock;
-import io.trino.spi.block.IntArrayBlock;
-import io.trino.spi.block.LongArrayBlock;
 import io.trino.spi.connector.SourcePage;
 import java.util.Arrays;
-import java.util.Objects;
 import java.util.function.ObjLongConsumer;
-import java.util.stream.IntStream;
 
 /** Some rows of a page's first columns. As in the page, a column is read only when asked for. */
 final class SelectedPage implements SourcePage {
   private final SourcePage page;
+  private final Survivors survivors;
   private final Block[] blocks;
-  private int[] rows;
   private int count;
 
-  SelectedPage(SourcePage page, int columns, int[] rows, int count) {
+  SelectedPage(SourcePage page, int columns, Survivors survivors) {
     this.page = page;
+    this.survivors = survivors;
     this.blocks = new Block[columns];
-    this.rows = rows;
-    this.count = count;
+    this.count = survivors.count();
   }
 
   @Override
@@ -38,25 +33,23 @@ final class SelectedPage implements SourcePage {
   @Override
   public Block getBlock(int channel) {
     if (blocks[channel] == null) {
-      blocks[channel] = select(page.getBlock(channel));
+      blocks[channel] = survivors.of(page.getBlock(channel));
     }
     return blocks[channel];
   }
 
   @Override
   public Page getPage() {
-    return getColumns(IntStream.range(0, blocks.length).toArray());
+    Arrays.setAll(blocks, this::getBlock);
+    return new Page(count, blocks);
   }
 
+  /** This reads every column. Trino's own filters do not come this way. */
   @Override
   public void selectPositions(int[] positions, int offset, int size) {
-    int[] selected = new int[size];
-    for (int at = 0; at < size; at++) {
-      selected[at] = rows[Objects.checkIndex(positions[offset + at], count)];
-    }
-    rows = selected;
+    int[] selected = Arrays.copyOfRange(positions, offset, offset + size);
+    Arrays.setAll(blocks, channel -> getBlock(channel).getPositions(selected, 0, size));
     count = size;
-    Arrays.fill(blocks, null);
   }
 
   @Override
@@ -74,23 +67,5 @@ final class SelectedPage implements SourcePage {
   public void retainedBytesForEachPart(ObjLongConsumer<Object> consumer) {
     page.retainedBytesForEachPart(consumer);
     consumer.accept(this, page.getRetainedSizeInBytes());
-  }
-
-  /** Numbers are cheaper to copy than to reach through a dictionary in every operator. */
-  private Block select(Block block) {
-    if (block instanceof LongArrayBlock || block instanceof IntArrayBlock) {
-      return block.copyPositions(rows, 0, count);
-    }
-    if (block instanceof DictionaryBlock coded) {
-      // Its own getPositions would also count the distinct ids.
-      int[] all = coded.getRawIds();
-      int first = coded.getRawIdsOffset();
-      int[] ids = new int[count];
-      for (int at = 0; at < count; at++) {
-        ids[at] = all[first + rows[at]];
-      }
-      return DictionaryBlock.create(count, coded.getDictionary(), ids);
-    }
-    return block.getPositions(rows, 0, count);
   }
 }

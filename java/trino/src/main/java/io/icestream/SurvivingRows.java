@@ -1,6 +1,9 @@
 package io.icestream;
 
-import io.trino.spi.block.LongArrayBlock;
+import static com.google.common.base.Verify.verify;
+import static io.trino.spi.type.BigintType.BIGINT;
+
+import io.trino.spi.block.Block;
 import io.trino.spi.connector.ConnectorPageSource;
 import io.trino.spi.connector.SourcePage;
 import io.trino.spi.metrics.Metrics;
@@ -9,16 +12,21 @@ import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
-/** A scan's pages without their deleted rows, and without their last column, the row's position. */
+/** A scan's pages without their deleted rows. */
 final class SurvivingRows implements ConnectorPageSource {
   private final ConnectorPageSource all;
-  private final Supplier<long[]> readDeleted;
+  private final int columns;
+  private final Supplier<int[]> readDeleted;
 
-  /** A bit for each row of the file. A split that a filter prunes never needs it. */
-  private long[] deleted;
+  /** A split that a filter prunes never needs them. */
+  private int[] deleted;
 
-  SurvivingRows(ConnectorPageSource all, Supplier<long[]> readDeleted) {
+  private int nextRow;
+
+  /** Unless the scan has every row of its file, one more column must hold each row's position. */
+  SurvivingRows(ConnectorPageSource all, int columns, Supplier<int[]> readDeleted) {
     this.all = all;
+    this.columns = columns;
     this.readDeleted = readDeleted;
   }
 
@@ -31,21 +39,17 @@ final class SurvivingRows implements ConnectorPageSource {
     if (deleted == null) {
       deleted = readDeleted.get();
     }
-    int columns = page.getChannelCount() - 1;
-    int[] kept = new int[page.getPositionCount()];
-    int count = keep((LongArrayBlock) page.getBlock(columns), deleted, kept);
-    return new SelectedPage(page, columns, kept, count);
+    int first = page.getChannelCount() > columns ? firstOf(page.getBlock(columns)) : nextRow;
+    nextRow = Math.addExact(first, page.getPositionCount());
+    return new SelectedPage(page, columns, new Survivors(deleted, first, page.getPositionCount()));
   }
 
-  /** A branch on each row would be mispredicted for every deleted one. */
-  private static int keep(LongArrayBlock positions, long[] deleted, int[] kept) {
-    int count = 0;
-    for (int row = 0; row < kept.length; row++) {
-      long position = positions.getLong(row);
-      kept[count] = row;
-      count += (int) (~deleted[(int) (position >>> 6)] >>> position) & 1;
-    }
-    return count;
+  /** The connector prunes whole row groups only, and no page spans two. */
+  private static int firstOf(Block positions) {
+    long first = BIGINT.getLong(positions, 0);
+    int last = positions.getPositionCount() - 1;
+    verify(BIGINT.getLong(positions, last) == first + last, "A page's rows are not consecutive");
+    return Math.toIntExact(first);
   }
 
   @Override

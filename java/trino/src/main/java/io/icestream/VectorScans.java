@@ -1,21 +1,16 @@
 package io.icestream;
 
-import io.icestream.IceStreamException.Kind;
-import io.trino.filesystem.Location;
 import io.trino.filesystem.TrinoFileSystem;
-import io.trino.filesystem.TrinoInput;
 import io.trino.plugin.iceberg.IcebergColumnHandle;
+import io.trino.plugin.iceberg.IcebergFileFormat;
 import io.trino.plugin.iceberg.IcebergFileSystemFactory;
 import io.trino.plugin.iceberg.IcebergSplit;
 import io.trino.plugin.iceberg.IcebergTableCredentials;
+import io.trino.plugin.iceberg.IcebergTableHandle;
 import io.trino.plugin.iceberg.IcebergUtil;
-import io.trino.plugin.iceberg.delete.DeleteFile;
-import io.trino.plugin.iceberg.delete.DeletionVector;
 import io.trino.spi.connector.ColumnHandle;
-import io.trino.spi.connector.Connector;
 import io.trino.spi.connector.ConnectorPageSource;
 import io.trino.spi.connector.ConnectorPageSourceProvider;
-import io.trino.spi.connector.ConnectorPageSourceProviderFactory;
 import io.trino.spi.connector.ConnectorSession;
 import io.trino.spi.connector.ConnectorSplit;
 import io.trino.spi.connector.ConnectorTableCredentials;
@@ -24,10 +19,10 @@ import io.trino.spi.connector.ConnectorTransactionHandle;
 import io.trino.spi.connector.DynamicFilter;
 import io.trino.spi.connector.MemoryContext;
 import io.trino.spi.type.TypeManager;
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Supplier;
 import org.apache.iceberg.MetadataColumns;
 
 /**
@@ -36,36 +31,26 @@ import org.apache.iceberg.MetadataColumns;
  * the time of a scan.
  */
 final class VectorScans implements ConnectorPageSourceProvider {
-  /** The split's fields change with most releases, so on any other Trino keeps its vectors. */
-  static final String TRINO_VERSION = "483";
+  /** As positions, a vector is then 4 MiB, which each running split holds outside the pools. */
+  private static final long MAX_DELETED_ROWS = 1 << 20;
 
-  /** A bit for each row is then 32 MiB. */
-  private static final long MAX_FILE_ROWS = 1 << 28;
+  /** Parquet's magic comes before it. */
+  private static final int FIRST_ROW_GROUP_OFFSET = 4;
 
   private final ConnectorPageSourceProvider stock;
   private final IcebergFileSystemFactory fileSystems;
+  private final DeletedRows deletedRows;
   private final IcebergColumnHandle position;
 
-  private VectorScans(
+  VectorScans(
       ConnectorPageSourceProvider stock,
       IcebergFileSystemFactory fileSystems,
-      IcebergColumnHandle position) {
+      DeletedRows deletedRows,
+      TypeManager types) {
+    this.deletedRows = deletedRows;
     this.stock = stock;
     this.fileSystems = fileSystems;
-    this.position = position;
-  }
-
-  static Connector wrap(
-      Connector connector, IcebergFileSystemFactory fileSystems, TypeManager types) {
-    IcebergColumnHandle position = IcebergUtil.getColumnHandle(MetadataColumns.ROW_POSITION, types);
-    ConnectorPageSourceProviderFactory scans = connector.getPageSourceProviderFactory();
-    ConnectorPageSourceProviderFactory ours =
-        () -> new VectorScans(scans.createPageSourceProvider(), fileSystems, position);
-    return Decorator.decorate(
-        Connector.class,
-        connector,
-        (method, arguments, stock) ->
-            method.equals("getPageSourceProviderFactory") ? ours : stock.call());
+    this.position = IcebergUtil.getColumnHandle(MetadataColumns.ROW_POSITION, types);
   }
 
   @Override
@@ -78,19 +63,30 @@ final class VectorScans implements ConnectorPageSourceProvider {
       List<ColumnHandle> columns,
       DynamicFilter filter,
       MemoryContext memory) {
-    if (!(anySplit instanceof IcebergSplit split && hasOnlyAVector(split))) {
+    if (anySplit instanceof SmallSplits.Bundle bundle) {
+      return new BundleRows(
+          bundle,
+          each ->
+              createPageSource(
+                  transaction, session, each, table, credentials, columns, filter, memory));
+    }
+    if (!(anySplit instanceof IcebergSplit split && suits(split))) {
       return stock.createPageSource(
           transaction, session, anySplit, table, credentials, columns, filter, memory);
     }
-    List<ColumnHandle> withPosition = new ArrayList<>(columns);
-    withPosition.add(position);
-    TrinoFileSystem files =
-        fileSystems.create(
-            session.getIdentity(), (IcebergTableCredentials) credentials.orElseThrow());
+    List<ColumnHandle> read = new ArrayList<>(columns);
+    if (!readsEveryRow(split, (IcebergTableHandle) table, filter)) {
+      read.add(position);
+    }
+    Supplier<TrinoFileSystem> files =
+        () ->
+            fileSystems.create(
+                session.getIdentity(), (IcebergTableCredentials) credentials.orElseThrow());
     return new SurvivingRows(
         stock.createPageSource(
-            transaction, session, bare(split), table, credentials, withPosition, filter, memory),
-        () -> deletedRows(files, split));
+            transaction, session, bare(split), table, credentials, read, filter, memory),
+        columns.size(),
+        () -> deletedRows.of(split, files));
   }
 
   @Override
@@ -98,10 +94,21 @@ final class VectorScans implements ConnectorPageSourceProvider {
     return stock.getMemoryUsage();
   }
 
-  private static boolean hasOnlyAVector(IcebergSplit split) {
+  private static boolean suits(IcebergSplit split) {
     return split.deletes().size() == 1
         && split.deletes().get(0).isDeletionVector()
-        && split.fileRecordCount() <= MAX_FILE_ROWS;
+        && split.deletes().get(0).recordCount() <= MAX_DELETED_ROWS
+        && split.fileRecordCount() <= Integer.MAX_VALUE
+        && split.fileFormat() == IcebergFileFormat.PARQUET;
+  }
+
+  private static boolean readsEveryRow(
+      IcebergSplit split, IcebergTableHandle table, DynamicFilter filter) {
+    return split.start() <= FIRST_ROW_GROUP_OFFSET
+        && split.start() + split.length() == split.fileSize()
+        && table.getUnenforcedPredicate().isAll()
+        && filter.isComplete()
+        && filter.getCurrentPredicate().isAll();
   }
 
   private static IcebergSplit bare(IcebergSplit split) {
@@ -121,32 +128,5 @@ final class VectorScans implements ConnectorPageSourceProvider {
         split.dataSequenceNumber(),
         split.fileFirstRowId(),
         split.parquetFileDecryptionData());
-  }
-
-  private static long[] deletedRows(TrinoFileSystem files, IcebergSplit split) {
-    DeleteFile vector = split.deletes().get(0);
-    DeletionVector.Builder positions = DeletionVector.builder();
-    try (TrinoInput in =
-        files.newInputFile(Location.of(vector.path()), vector.fileSizeInBytes()).newInput()) {
-      positions.deserialize(
-          in.readFully(
-              vector.contentOffset().orElseThrow(), vector.contentSizeInBytes().orElseThrow()));
-    } catch (IOException e) {
-      throw Failures.of(
-          Kind.STORAGE, "Cannot read the deletion vector of " + split.path() + ": " + e, e);
-    }
-    long rows = split.fileRecordCount();
-    long[] bits = new long[(int) (rows / Long.SIZE) + 1];
-    positions
-        .build()
-        .ifPresent(
-            all ->
-                all.forEachDeletedRow(
-                    row -> {
-                      if (row < rows) {
-                        bits[(int) (row >>> 6)] |= 1L << row;
-                      }
-                    }));
-    return bits;
   }
 }

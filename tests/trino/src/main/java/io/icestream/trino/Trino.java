@@ -23,7 +23,10 @@ import java.util.function.UnaryOperator;
 public final class Trino implements Engine, AutoCloseable {
   private static final String NEWEST = "483";
   private static final String OLDEST = "476";
-  private static final Lazy<Trino> SHARED = new Lazy<>(() -> new Trino(NEWEST, 1, jvm -> jvm));
+
+  /** How splits are bundled depends on the number of cores. */
+  private static final Lazy<Trino> SHARED =
+      new Lazy<>(() -> new Trino(NEWEST, 1, jvm -> jvm.options("-XX:ActiveProcessorCount=2")));
 
   private final String version;
   private final int port = Workspace.freePort();

@@ -9,8 +9,8 @@ import io.icestream.bench.Shape;
 
 /** The grouped query in a warm Trino 483: live and stock, each against the compacted table. */
 public final class TrinoBenchmark {
-  private static final int WARM_UP_PAIRS = 50;
-  private static final int PAIRS = 21;
+  private static final int WARM_UP_PAIRS = 100;
+  private static final int PAIRS = 101;
   private static final int STOCK_PAIRS = 5;
 
   private final Trino trino = Trino.atFullSpeed("-Xms6g", "-Xmx6g");

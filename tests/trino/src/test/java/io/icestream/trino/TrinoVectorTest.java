@@ -12,25 +12,35 @@ import java.util.Map;
 import java.util.Random;
 import java.util.stream.LongStream;
 import org.apache.iceberg.PartitionSpec;
+import org.apache.iceberg.Schema;
 import org.apache.iceberg.Table;
+import org.apache.iceberg.data.GenericRecord;
+import org.apache.iceberg.data.Record;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The plugin applies vectors itself, so it must get right what Trino's reader skips or defers. */
 class TrinoVectorTest {
   private static final int ROWS = 40_000;
 
-  @Test
-  void aFileOfManySplitsAndPagesReadsAsInTheStockConnector() {
+  /** In one split, rows are counted. In many, or under a predicate, their positions are read. */
+  @ParameterizedTest
+  @ValueSource(strings = {"100000", "100000000"})
+  void aFileOfManyRowGroupsAndPagesReadsAsInTheStockConnector(String splitBytes) {
     String name = Workspace.unique("trino_vectors");
     Table table =
         Warehouse.create(
             name,
-            Columns.parse("id long, coded string, plain string, number int, amount double"),
+            Columns.parse(
+                """
+                id long, coded string, plain string, number int, amount double,
+                always struct<a long, b int>, mostly struct<a long, b string>"""),
             PartitionSpec.unpartitioned(),
             Map.of(
                 "write.parquet.row-group-size-bytes", "200000",
                 "write.parquet.page-row-limit", "700",
-                "read.split.target-size", "100000"));
+                "read.split.target-size", splitBytes));
     Object[][] rows =
         LongStream.range(0, ROWS).mapToObj(TrinoVectorTest::rowOf).toArray(Object[][]::new);
     var data = TableFiles.of(table).data(rows);
@@ -51,17 +61,47 @@ class TrinoVectorTest {
     Trino trino = Catalogs.trino();
     assertThat(trino.query("SELECT count(*) FROM live.db." + name))
         .containsExactly("" + (ROWS - keys.length));
-    String all = "SELECT count(*), checksum((id, coded, plain, number, amount)) FROM %s";
+    String all = 
+        """
+        SELECT count(*), checksum((id, coded, plain, number, amount, always, mostly)) FROM %1$s""";
     for (String sql :
         List.of(
             all,
             all + " WHERE id BETWEEN 25001 AND 31234",
             all + " WHERE coded LIKE '%%3' AND number %% 3 = 1",
+            all + " WHERE id IN (SELECT id + 30000 FROM %1$s WHERE id < 500)",
+            "SELECT checksum((always.a, id, always.b, mostly.a, mostly.b)) FROM %s",
+            "SELECT checksum((always, mostly)) FROM %s WHERE (always.a + mostly.a) %% 5 > 0",
             "SELECT coded, count(*), sum(number) FROM %s GROUP BY coded")) {
       assertThat(trino.query(sql.formatted("live.db." + name)))
           .as(sql)
           .containsExactlyInAnyOrderElementsOf(trino.query(sql.formatted("stock.db." + name)));
     }
+  }
+
+  /** No row has to move then, and the page only gets shorter. */
+  @Test
+  void nestedRowsUnnestWhenOnlyTheLastRowIsDeleted() {
+    String name = Workspace.unique("trino_last_row");
+    Schema schema = Columns.parse("id long, m map<long, struct<a long>>");
+    Table table = Warehouse.create(name, schema, PartitionSpec.unpartitioned(), Map.of());
+    Record value = GenericRecord.create(schema.findType("m.value").asStructType());
+    TableFiles files = TableFiles.of(table);
+    table
+        .newAppend()
+        .appendFile(
+            files.data(
+                row(1L, Map.of(10L, value.copy("a", 100L))),
+                row(2L, Map.of()),
+                row(3L, Map.of(30L, value.copy("a", 300L)))))
+        .commit();
+    table.newRowDelta().addDeletes(files.equalityDeletes(List.of("id"), row(3L))).commit();
+    Catalogs.TABLES.register(table);
+
+    String sql = "SELECT id, k, v.a FROM %s.db." + name + " LEFT JOIN UNNEST(m) u(k, v) ON true";
+    assertThat(Catalogs.trino().query(sql.formatted("live")))
+        .hasSize(2)
+        .containsExactlyInAnyOrderElementsOf(Catalogs.trino().query(sql.formatted("stock")));
   }
 
   private static Object[] rowOf(long id) {
@@ -70,6 +110,8 @@ class TrinoVectorTest {
         id % 11 == 0 ? null : "code " + id % 7,
         Long.toHexString(id * 0x9e3779b97f4a7c15L),
         id % 13 == 0 ? null : (Object) (int) (id * 31),
-        id / 4.0);
+        id / 4.0,
+        row(id * 3, (int) id % 5),
+        id % 17 == 0 ? null : row(-id, "b" + id % 3));
   }
 }
