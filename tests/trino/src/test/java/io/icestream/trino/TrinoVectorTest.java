@@ -61,7 +61,7 @@ class TrinoVectorTest {
     Trino trino = Catalogs.trino();
     assertThat(trino.query("SELECT count(*) FROM live.db." + name))
         .containsExactly("" + (ROWS - keys.length));
-    String all = 
+    String all =
         """
         SELECT count(*), checksum((id, coded, plain, number, amount, always, mostly)) FROM %1$s""";
     for (String sql :
