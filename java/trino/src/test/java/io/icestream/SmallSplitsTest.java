@@ -37,8 +37,8 @@ class SmallSplitsTest {
 
   @Test
   void aBundleHasAtMostTwentySplitsAndWeighsWhatTheyDo() {
-    List<ConnectorSplit> packed = SmallSplits.pack(small(44), 1);
-    assertThat(packed).extracting(each -> unpacked(each).count()).containsExactly(20L, 20L, 4L);
+    List<ConnectorSplit> packed = SmallSplits.pack(small(42), 1);
+    assertThat(packed).extracting(each -> unpacked(each).count()).containsExactly(20L, 20L, 2L);
     assertThat(packed)
         .extracting(ConnectorSplit::getSplitWeight)
         .containsExactly(
@@ -76,7 +76,7 @@ class SmallSplitsTest {
         0,
         List.of(),
         List.of(),
-        SplitWeight.fromProportion(0.125),
+        SplitWeight.fromProportion(0.25),
         TupleDomain.all(),
         Optional.ofNullable(affinity),
         OptionalLong.empty(),
